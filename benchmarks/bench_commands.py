@@ -13,8 +13,8 @@ from tests.running import matrix_cohort, matrix_views, train
 
 from benchmarks.cohorts import bundle_command, timed
 from benchmarks.measuring import compare
+from neurobraid.cohort.table import Cohort
 from neurobraid.data.cache import Cache
-from neurobraid.data.cohort import Cohort
 from neurobraid.data.extraction import extract
 from neurobraid.data.views import make_view
 from neurobraid.data.workers import Workers

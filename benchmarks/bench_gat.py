@@ -3,8 +3,8 @@
 from copy import deepcopy
 
 import torch
-from tests.models import literal
-from tests.models.folds import CPU, fold_of, recipe_of, visits_of
+from tests.plugins.models import literal
+from tests.plugins.models.folds import CPU, fold_of, recipe_of, visits_of
 
 from benchmarks.measuring import compare, measure, resident_mb
 from neurobraid.training.engine import Trainer, loss_terms

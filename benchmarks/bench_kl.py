@@ -7,7 +7,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 from scipy.spatial import KDTree
-from tests.volumes.definitions import kl
+from tests.framework.imaging.definitions import kl
 
 from benchmarks.measuring import compare
 from neurobraid import extract

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 import yaml
-from tests.models import literal
-from tests.models.folds import recipe_of, visits_of
+from tests.plugins.models import literal
+from tests.plugins.models.folds import recipe_of, visits_of
 from tests.running import config
 from torch.utils.flop_counter import FlopCounterMode
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import stats
-from tests.results.studies import CLASSES, study
+from tests.framework.report.studies import CLASSES, study
 
 from benchmarks.measuring import compare, measure
 from neurobraid.contracts import Kind, Shape
+from neurobraid.evaluation.scores import RESAMPLES, Scores, estimate
+from neurobraid.report.study import write_report
 from neurobraid.results.metrics import summarise
-from neurobraid.results.report import write_report
-from neurobraid.results.scores import RESAMPLES, Scores, estimate
 
 
 def ours(frame: pd.DataFrame) -> list[float | None]:

@@ -13,7 +13,7 @@ from nilearn.connectome import ConnectivityMeasure
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
-from tests.models.folds import CPU, fitter_of, recipe_of, visits_of
+from tests.plugins.models.folds import CPU, fitter_of, recipe_of, visits_of
 
 from benchmarks.cohorts import public_data
 from benchmarks.measuring import compare

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tests.models import scenarios
-from tests.models.folds import auc_on_new_people, visits_of
+from tests.plugins.models import scenarios
+from tests.plugins.models.folds import auc_on_new_people, visits_of
 from tests.running import config, matrix_views
 
 from benchmarks.cohorts import bundle_command, public_data, timed

@@ -12,7 +12,7 @@ import typer
 from neurobraid.errors import InputError
 
 if TYPE_CHECKING:
-    from neurobraid.data.joining import Join, Visit
+    from neurobraid.cohort.joining import Join, Visit
 
 Option = typer.Option
 
@@ -59,9 +59,9 @@ def cohort(
     import pandas as pd
 
     from neurobraid.cli.next_steps import next_steps
-    from neurobraid.data.discovery import Search
-    from neurobraid.data.joining import Join, subjects_of
-    from neurobraid.data.sheet import Sheet, read_sheet
+    from neurobraid.cohort.discovery import Search
+    from neurobraid.cohort.joining import Join, subjects_of
+    from neurobraid.cohort.sheet import Sheet, read_sheet
     from neurobraid.tables import SEPARATOR, write_csv
 
     sheet = read_sheet(table, subject, visit, date) if table else None

@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 
 from neurobraid.contracts import Kind, Modality
-from neurobraid.data.labels import key, ordered, unified
 from neurobraid.host import installed
 from neurobraid.shipped import shipped_bundles
+from neurobraid.tables.categories import key, ordered, unified
 
 RUN = "python -m monai.bundle run --config_file"
 LABEL_NAMES = ("label", "diagnosis", "dx", "dx_group", "group", "class", "status", "outcome")

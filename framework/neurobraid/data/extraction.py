@@ -13,14 +13,14 @@ from pathlib import Path
 import torch
 
 from neurobraid import quality
+from neurobraid.cohort.table import Cohort
 from neurobraid.contracts import Kind, Rows, Shape
 from neurobraid.data import cache
-from neurobraid.data.cohort import Cohort
-from neurobraid.data.progress import counted, say
 from neurobraid.data.views import Source, View
 from neurobraid.data.visits import DiskRows, Visits, zeros
 from neurobraid.data.workers import Workers
 from neurobraid.errors import InputError
+from neurobraid.progress import counted, say
 
 DOOMED_SECONDS = 15
 """When the table has faults already, files are checked for this long before everything is reported."""

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from neurobraid.evaluation.scores import Scores, estimate
+from neurobraid.evaluation.significance import ALPHA, holm
 from neurobraid.results.records import Findings
-from neurobraid.results.scores import Scores, estimate
-from neurobraid.results.significance import ALPHA, holm
 
 FOLDS = 5
 

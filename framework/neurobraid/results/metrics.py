@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from neurobraid.evaluation.performance import by_group, headcount, performance
+from neurobraid.evaluation.scores import Resampling, Scores, estimate, number
+from neurobraid.evaluation.significance import delong, holm, nadeau_bengio
 from neurobraid.results.confounds import confounds, numbers
-from neurobraid.results.performance import by_group, headcount, performance
 from neurobraid.results.records import Findings, Row
-from neurobraid.results.scores import Resampling, Scores, estimate, number
-from neurobraid.results.significance import delong, holm, nadeau_bengio
 from neurobraid.results.verdict import best_baseline, cautions, verdict
 
 SUBGROUPS = 6

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from neurobraid.evaluation.performance import TOO_FEW, beats_chance, below_chance
+from neurobraid.evaluation.significance import ALPHA
 from neurobraid.results import correction
-from neurobraid.results.performance import TOO_FEW, beats_chance, below_chance
 from neurobraid.results.records import Findings
-from neurobraid.results.significance import ALPHA
 from neurobraid.results.wording import counted, fixed, listed, p_value, with_interval
 
 Metrics = Mapping[str, Any]

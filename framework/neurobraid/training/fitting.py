@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from neurobraid.contracts import Fold, Loss, Model, Network, Panels, Schedule, Task
-from neurobraid.data.progress import still
 from neurobraid.data.visits import Visits
 from neurobraid.errors import InputError
+from neurobraid.progress import still
 from neurobraid.training.board import Board, auc
 from neurobraid.training.calibration import Calibration
 from neurobraid.training.engine import Epoch, Losses, Trainer, logits_of

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from neurobraid.errors import exiting
 
 if TYPE_CHECKING:
-    from neurobraid.results.bundle import Predictor
+    from neurobraid.bundle.loading import Predictor
 
 
 def train() -> None:
@@ -32,7 +32,7 @@ def infer() -> None:
 
 def network() -> "Predictor":
     """The running bundle's ``network_def``, with its weights."""
-    from neurobraid.results.bundle import load_bundle
+    from neurobraid.bundle.loading import load_bundle
     from neurobraid.workflows import monai_config
 
     return load_bundle(monai_config.bundle_root(monai_config.running())).predictor

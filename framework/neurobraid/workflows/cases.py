@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from neurobraid.bundle.loading import Bundle
+from neurobraid.cohort.table import Cohort
 from neurobraid.contracts import Kind, Shape
-from neurobraid.data.cohort import Cohort
 from neurobraid.data.extraction import Extraction
 from neurobraid.data.visits import Visits
-from neurobraid.results.bundle import Bundle
 from neurobraid.results.records import Case, Driver, Scan
 from neurobraid.training.attribution import attribute, whole_view
 from neurobraid.training.steps import Typical

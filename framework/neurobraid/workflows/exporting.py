@@ -3,9 +3,9 @@
 import secrets
 from pathlib import Path
 
+from neurobraid.bundle.loading import ATLAS, Manifest, Predictor, salted
+from neurobraid.bundle.writing import portable, requirements, without_paths, write_bundle
 from neurobraid.files import atomic
-from neurobraid.results.bundle import ATLAS, Manifest, Predictor, salted
-from neurobraid.results.export import portable, requirements, without_paths, write_bundle
 from neurobraid.workflows.study import Study
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from neurobraid.data.progress import say
 from neurobraid.errors import InputError
 from neurobraid.files import PARTIAL, remove, write_text
+from neurobraid.progress import say
 
 STATE = "run.json"
 CLEARING = {"clearing": True}

@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from neurobraid.bundle.loading import Predictor
 from neurobraid.data.cache import digest, file_digest
-from neurobraid.data.progress import say
-from neurobraid.data.splits import Split
 from neurobraid.data.views import View
 from neurobraid.data.visits import Visits
+from neurobraid.evaluation.splits import Split
 from neurobraid.files import atomic, remove
-from neurobraid.results.bundle import Predictor
+from neurobraid.progress import say
 from neurobraid.results.records import Insight
 from neurobraid.training import ranks
 from neurobraid.training.attribution import attribute

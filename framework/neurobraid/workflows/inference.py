@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from neurobraid.data import labels
+from neurobraid.bundle.loading import load_bundle
+from neurobraid.cohort.table import Cohort
 from neurobraid.data.cache import digest
-from neurobraid.data.cohort import Cohort
 from neurobraid.data.extraction import extract
-from neurobraid.data.progress import say
 from neurobraid.data.views import View
 from neurobraid.errors import Problems, choices
-from neurobraid.results.bundle import load_bundle
+from neurobraid.progress import say
+from neurobraid.report.scoring import write_scoring
 from neurobraid.results.records import Scoring
-from neurobraid.results.scoring import write_scoring
+from neurobraid.tables import categories as labels
 from neurobraid.tables import is_gap, read_table, write_csv
 from neurobraid.training.engine import logits_of
 from neurobraid.workflows.cases import explained

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from neurobraid.data.cohort import Cohort
-from neurobraid.data.splits import Split
+from neurobraid.cohort.table import Cohort
+from neurobraid.evaluation.splits import Split
 
 
 def identities(cohort: Cohort, rows: np.ndarray) -> dict[str, np.ndarray]:

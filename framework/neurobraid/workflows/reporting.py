@@ -9,11 +9,11 @@ import pandas as pd
 import torch
 
 from neurobraid.contracts import Kind
-from neurobraid.data.progress import say
 from neurobraid.files import write_text
+from neurobraid.progress import say
+from neurobraid.report.study import write_report
 from neurobraid.results.metrics import summarise
 from neurobraid.results.records import Findings
-from neurobraid.results.report import write_report
 from neurobraid.tables import write_csv
 from neurobraid.workflows.folds import Scores
 from neurobraid.workflows.predictions import identities, prediction_table

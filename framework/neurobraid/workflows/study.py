@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from neurobraid.bundle.loading import Bundle, load_bundle
+from neurobraid.cohort.table import Cohort
 from neurobraid.contracts import Kind, Model, Task
-from neurobraid.data import labels
-from neurobraid.data.cohort import Cohort
 from neurobraid.data.extraction import Extraction, extract
-from neurobraid.data.progress import say
-from neurobraid.data.splits import Split, Splitter
 from neurobraid.data.views import View, make_view
 from neurobraid.data.visits import Visits
 from neurobraid.errors import InputError, Problems, choices, located
+from neurobraid.evaluation.splits import Split, Splitter
 from neurobraid.imaging.atlas import Atlas
 from neurobraid.limits import FEWEST_AVERAGED
-from neurobraid.results.bundle import Bundle, load_bundle
+from neurobraid.progress import say
 from neurobraid.results.records import Row, Scan
+from neurobraid.tables import categories as labels
 from neurobraid.tables import fold, read_table
 from neurobraid.training.fitting import Recipe
 from neurobraid.workflows.config import TrainConfig

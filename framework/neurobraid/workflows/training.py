@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from neurobraid.data.cache import digest, view_key
-from neurobraid.data.progress import say
 from neurobraid.data.workers import Workers
 from neurobraid.limits import FEWEST_AVERAGED
-from neurobraid.results.qc import write_qc
+from neurobraid.progress import say
+from neurobraid.report.qc import write_qc
 from neurobraid.tables import is_gap, write_csv
 from neurobraid.training import ranks
 from neurobraid.workflows.config import TrainConfig

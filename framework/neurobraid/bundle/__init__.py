@@ -1,0 +1,1 @@
+"""Writes and loads a trained bundle."""

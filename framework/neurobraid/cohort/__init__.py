@@ -1,0 +1,1 @@
+"""The cohort table; finding scans and joining them to a sheet."""

@@ -1,0 +1,1 @@
+"""Splits, measures, intervals and tests. Arrays in, numbers out."""

@@ -1,0 +1,112 @@
+"""Runs the commands that the manual shows, and keeps its reference in step with the code."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import pandas as pd
+import pytest
+from distributed import LocalCluster
+from tests.framework.testing.commands import ROOT, bundle, neurobraid
+from tests.running import fold_aucs, free_port
+
+from neurobraid import limits
+from neurobraid.simulation.brain import AFFECTED
+from neurobraid.workflows.config import TrainConfig
+
+BLOCK = re.compile(r"(?:Write `([^`]+)`:\s+)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+def served_tags(arguments):
+    """What a real TensorBoard server, on the loopback address, offers of the study's first fold."""
+    port, opener, run = free_port(), build_opener(ProxyHandler({})), "a/tensorboard/repeat0_fold0"
+    command = [sys.executable, "-m", "tensorboard.main", *arguments, "--host=127.0.0.1", f"--port={port}"]
+    with subprocess.Popen([*command, "--load_fast=false"], stderr=subprocess.DEVNULL) as server:
+        try:
+            for _ in range(120):
+                try:
+                    urls = (f"http://127.0.0.1:{port}/data/plugin/{tab}/tags" for tab in ("scalars", "images"))
+                    return {tag for url in urls for tag in json.load(opener.open(url))[run]}
+                except (OSError, KeyError):
+                    time.sleep(0.5)
+            pytest.fail("TensorBoard did not serve the run")
+        finally:
+            server.kill()
+
+
+def follow(page):
+    for file, language, text in BLOCK.findall((ROOT / "docs" / page).read_text()):
+        if file:
+            Path(file).write_text(text)
+        for line in text.splitlines() if language == "sh" else ():
+            match shlex.split(line):
+                case ["neurobraid", *arguments]:
+                    assert neurobraid(*arguments) == 0
+                case ["python", "-m", "monai.bundle", *arguments, "--scheduler", _]:
+                    with LocalCluster(
+                        n_workers=1, processes=False, host="127.0.0.1", protocol="tcp://", dashboard_address=None
+                    ) as cluster:
+                        bundle(*arguments, "--scheduler", cluster.scheduler_address)
+                case ["python", "-m", "monai.bundle", *arguments]:
+                    bundle(*arguments)
+                case ["torchrun", "--standalone", *arguments]:
+                    loopback = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+                    subprocess.run(
+                        [sys.executable, "-m", "torch.distributed.run", *loopback, *arguments], check=True, timeout=300
+                    )
+                case ["tensorboard", *arguments]:
+                    assert {"loss/alignment", "validation/auc", "Expert weights/decoder"} <= served_tags(arguments)
+                case _:
+                    pytest.fail(f"{page} has a command that is not tested: {line}")
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("manual"))
+        if sys.platform == "linux":
+            patch.setenv("GLOO_SOCKET_IFNAME", "lo")
+        follow("first-run.md")
+        follow("cluster.md")
+    return folder / "runs"
+
+
+def test_the_demo_finds_the_planted_effects(runs):
+    assert all(fold_aucs(runs / "demo" / name)[name] > 0.85 for name in ("mx_arm", "cross_view_gat"))
+    assert set(pd.read_csv(runs / "demo/mx_arm/explanations/regions.csv").name[:2]) <= set(AFFECTED)
+
+
+def test_the_first_run_scores_new_patients_and_the_cluster_runs_agree(runs):
+    assert len(pd.read_csv(runs / "new/predictions.csv")) == 2
+    assert fold_aucs(runs / "ranks")["linear_path"] == pytest.approx(fold_aucs(runs / "a")["linear_path"])
+    assert fold_aucs(runs / "dask")["linear_path"] == pytest.approx(fold_aucs(runs / "a")["linear_path"])
+
+
+def test_init_never_writes_into_a_folder_that_is_in_use(tmp_path):
+    (tmp_path / "mine.txt").touch()
+    assert "not an empty folder" in neurobraid("init", "mx_arm", tmp_path)
+    assert 'Did you mean "mx_arm"?' in neurobraid("init", "mxarm", tmp_path / "new")
+
+
+def test_the_reference_lists_every_config_key_and_no_other():
+    tables = (ROOT / "docs/config.md").read_text().split("## A view")[0]
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", tables, re.MULTILINE))
+    assert set(re.findall(r"`(\w+)`", first_cells)) == set(TrainConfig.model_fields)
+
+
+def test_the_stated_limits_are_the_real_ones():
+    page = (ROOT / "docs/limits.md").read_text()
+    for name in ("VOXELS", "PIXELS", "VOLUMES", "REGIONS", "ROWS", "COLUMNS", "CELLS", "CLASSES"):
+        assert f" {getattr(limits, name):,}" in page
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

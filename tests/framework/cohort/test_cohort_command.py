@@ -1,0 +1,174 @@
+import csv
+import shlex
+from datetime import date
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from neurobraid.cli import app
+from neurobraid.cohort.discovery import Scan, as_day
+from neurobraid.cohort.identifiers import match
+from neurobraid.cohort.joining import Join
+from neurobraid.cohort.sheet import Sheet
+from neurobraid.errors import InputError
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def lay_out(sheet, *files):
+    Path("sheet.csv").write_text(sheet)
+    for file in map(Path, files):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+
+
+def run(options="", output="cohort.csv"):
+    words = shlex.split(f"cohort scans --table sheet.csv -o {output} {options}")
+    said = CliRunner().invoke(app, words, catch_exceptions=False).output
+    return list(csv.DictReader(Path(output).read_text().splitlines())), said
+
+
+def joined(sheet, *scans, **options):
+    """Each row's visit and scans, from scans given as (column, visit) or (column, session, day)."""
+    join = Join(sheet, **options)
+    join.add([Scan(column, "a", visit, (), day[0] if day else as_day(visit)) for column, visit, *day in scans])
+    return [(row.label, {name: found[0].visit for name, found in row.scans.items()}) for row in join.visits], join
+
+
+def test_scans_join_the_sheet_and_leftovers_are_listed_both_ways():
+    lay_out(
+        "participant_id;diagnosis;age\n50772;autism;10,5\n50773;control;11\n50999;control;12\n",
+        *(f"scans/sub-00{number}/sub-00{number}_relmat.tsv" for number in (50772, 50773, 50800)),
+        "more/sub-0050772/perf/sub-0050772_cbf.nii.gz",
+    )
+    rows, said = run("more", "out/cohort.csv")
+    assert rows[0] == {
+        "subject": "50772",
+        "participant_id": "50772",
+        "diagnosis": "autism",
+        "age": "10.5",
+        "asl": "../more/sub-0050772/perf/sub-0050772_cbf.nii.gz",
+        "matrix": "../scans/sub-0050772/sub-0050772_relmat.tsv",
+    }
+    assert [(row["subject"], row["asl"]) for row in rows[1:]] == [("50773", "")]
+    for part in ('"participant_id"', "0050772 to 50772", "0050800 (matrix)", "line 4: 50999"):
+        assert part in said
+    assert "--label diagnosis --positive autism" in said.splitlines()[-1]
+    assert len(run("--keep-unscanned")[0]) == 3
+
+
+@pytest.mark.parametrize(
+    ("groups", "sheet", "pairs"),
+    [
+        ([{"007", "7"}], ["7", "007"], {"007": "007", "7": "7"}),
+        ([{"007", "7"}], ["7"], {"7": "7"}),
+        ([{"007", "7"}, {"007"}], ["7"], {"7": "7"}),
+        ([{"07"}], ["7", "007"], {}),
+        ([{"007"}, {"7"}], ["7"], {"007": "7", "7": "7"}),
+        ([{"002S0295", "p1"}], ["002_S_0295", "sub-P1"], {"002S0295": "002_S_0295", "p1": "sub-P1"}),
+        ([{"1-11", "1000"}], ["11-1", "1E3"], {}),
+    ],
+)
+def test_ids_match_only_where_there_is_no_doubt(groups, sheet, pairs):
+    assert match(groups, sheet).pairs == pairs
+
+
+def test_sessions_match_the_sheets_visits_and_no_others():
+    lay_out(
+        "subject,session,label\na,1,0\na,2,1\nb,2,1\n",
+        *(f"scans/sub-{x}_relmat.tsv" for x in ("a_ses-02", "a_ses-01", "b_ses-01")),
+    )
+    rows, said = run()
+    assert [(row["visit"], row["matrix"]) for row in rows] == [
+        (f"{n}", f"scans/sub-a_ses-0{n}_relmat.tsv") for n in (1, 2)
+    ]
+    assert "b (matrix 01): the sheet's visits are 2" in said
+
+
+def test_a_dated_scan_joins_the_only_session():
+    rows, join = joined(Sheet(["a"]), ("pet", "20200301"), ("bold", "01"))
+    assert rows == [("01", {"bold": "01", "pet": "20200301"})]
+    assert "no date to check" in join.notes[0]
+
+
+def test_a_dated_scan_joins_the_nearest_session_that_is_near_enough():
+    sessions = ("bold", "01", date(2020, 1, 1)), ("bold", "02", date(2021, 1, 1))
+    rows, _ = joined(Sheet(["a"]), *sessions, ("pet", "20201220"), ("pet", "20201120"))
+    assert rows == [
+        ("01", {"bold": "01"}),
+        ("02", {"bold": "02", "pet": "20201220"}),
+        ("20201120", {"pet": "20201120"}),
+    ]
+    assert len(joined(Sheet(["a"]), sessions[0], ("pet", "20220101"))[0]) == 2
+    assert len(joined(Sheet(["a"]), sessions[0], ("pet", "20220101"), one_visit=True)[0]) == 1
+
+
+def test_a_dated_scan_is_not_guessed_into_one_of_two_sessions():
+    scans = ("bold", "01"), ("bold", "02"), ("pet", "20200301")
+    rows, join = joined(Sheet(["a", "a"], ["1", "2"]), *scans)
+    assert rows == [("1", {"bold": "01"}), ("2", {"bold": "02"})]
+    assert "--date" in join.strays[0][1]
+    rows, _ = joined(Sheet(["a", "a"], ["1", "2"], [date(2019, 3, 1), date(2020, 3, 5)]), *scans)
+    assert rows[1] == ("2", {"bold": "02", "pet": "20200301"})
+
+
+def test_bids_session_tables_date_the_sessions():
+    lay_out(
+        "subject\na\n", *(f"scans/sub-a/sub-a_ses-{x}" for x in ("1_relmat.tsv", "2_relmat.tsv", "20210105_cbf.nii"))
+    )
+    Path("scans/sub-a/sub-a_sessions.tsv").write_text(
+        "session_id\tacq_time\nses-1\t2020-01-01\nses-2\t2021-01-01T10:00\n"
+    )
+    assert [(row["visit"], bool(row["asl"])) for row in run()[0]] == [("1", False), ("2", True)]
+
+
+def test_several_candidates_are_never_chosen_among_unasked():
+    lay_out("subject\na\n", "scans/sub-a_run-1_relmat.tsv", "scans/sub-a_run-2_relmat.tsv")
+    with pytest.raises(InputError, match=r"run-1.*run-2.*--prefer matrix:TEXT"):
+        run()
+    for options, chosen in ("--prefer matrix:run-2", 2), ("--ignore run-1", 2), ("--take-first", 1):
+        assert run(f"{options} --overwrite")[0][0]["matrix"] == f"scans/sub-a_run-{chosen}_relmat.tsv"
+
+
+def test_a_preference_overrules_the_modalitys_own_choice():
+    lay_out("subject\na\n", "scans/sub-a_seg-4S456Parcels_relmat.tsv", "scans/sub-a_seg-Gordon_relmat.tsv")
+    assert "Gordon" in run("--prefer gordon")[0][0]["matrix"]
+
+
+def test_files_with_any_name_are_found_by_pattern_and_folder():
+    lay_out("subject,fa,picture\nanna,yes,pictures/1.png\n", "scans/anna/scan2/fa_3.csv", "pictures/1.png")
+    rows, _ = run("--column fa=fa_*.csv --ids-from-folders", "out/cohort.csv")
+    paths = {"picture": "../pictures/1.png", "fa": "../scans/anna/scan2/fa_3.csv"}
+    assert rows == [{"subject": "anna", "fa (sheet)": "yes", **paths}]
+
+
+@pytest.mark.parametrize(
+    ("sheet", "options", "output", "message"),
+    [
+        ("subject\na\n", "--overwrite", "scans/../sheet.csv", "the sheet itself"),
+        ("subject\na\n", "", "old.csv", "--overwrite"),
+        ("id,patient\n1,a\n", "", "new.csv", "Choose one with --subject"),
+        ("subject,x\na,1\na,2\n", "", "new.csv", "--visit"),
+        ("subject\nb\n", "", "new.csv", "no scan matches"),
+        ("subject\na\n", "--modality asl", "new.csv", "none of the 1 files"),
+        ("subject,seen\na,01/02/2020\n", "--date seen", "new.csv", "year first"),
+    ],
+)
+def test_a_refusal_changes_no_file(sheet, options, output, message):
+    lay_out(sheet, "scans/sub-a_relmat.tsv", "old.csv")
+    with pytest.raises(InputError, match=message):
+        run(options, output)
+    assert {path.name: path.read_text() for path in Path().glob("*.csv")} == {"sheet.csv": sheet, "old.csv": ""}
+
+
+@pytest.mark.parametrize("rows", ["1,control\n2,patient\n", "a,patient\nb,control\nc,patient\n"])
+def test_a_diagnosis_of_patient_is_not_taken_for_the_header(rows):
+    lay_out(f"Code,group\n{rows}", *(f"scans/sub-{name}_relmat.tsv" for name in "12ab"))
+    with pytest.raises(InputError, match="--subject; the columns are: Code, group"):
+        run()
+    lay_out(f"Patient no.,group\n{rows}")
+    assert {row["group"] for row in run()[0]} == {"control", "patient"}

@@ -1,0 +1,69 @@
+"""The built-in plugins pass the checks that anyone else's are given."""
+
+import nibabel as nib
+import numpy as np
+import pytest
+from PIL import Image
+from tests.plugins.modalities.series import phantoms
+
+from neurobraid.contracts import Connectome, Loss, Modality, Model
+from neurobraid.host import installed
+from neurobraid.imaging import striatum
+from neurobraid.simulation.dat import HEALTHY_SBR, acquire, activity, simulate_dat_cohort
+from neurobraid.testing import check_connectome, check_loss, check_modality, check_model, example_cohort
+
+RANDOM = np.random.default_rng(0)
+
+
+def built_in(contract):
+    return sorted(name for name, offer in installed().offered(contract).items() if offer.distribution == "neurobraid")
+
+
+def saved(path, write):
+    write(path)
+    return path
+
+
+def dat_nifti(folder):
+    scan = acquire(activity(HEALTHY_SBR), striatum.head().affine, np.random.default_rng(0))
+    return saved(folder / "scan.nii.gz", nib.Nifti1Image(*scan).to_filename)
+
+
+SOURCES = [
+    ("asl", {}, phantoms.asl),
+    ("bold", {}, lambda folder: phantoms.fmriprep(folder, phantoms.bold()[0], phantoms.confounds())),
+    ("image", {}, lambda folder: saved(folder / "a.png", Image.radial_gradient("L").save)),
+    ("image", {}, lambda folder: example_cohort(folder, people=1).scan),
+    ("matrix", {}, lambda folder: saved(folder / "a.npy", lambda path: np.save(path, RANDOM.random((9, 9))))),
+    ("matrix", {}, lambda folder: saved(folder / "a.txt", lambda path: np.savetxt(path, RANDOM.random((9, 9))))),
+    ("pet", {}, lambda folder: example_cohort(folder, people=1).scan),
+    ("spect", {}, dat_nifti),
+    ("spect", {"output": "volume"}, lambda folder: simulate_dat_cohort(folder, people=1).parent / "spect"),
+    ("tabular", {}, lambda folder: {"age": "61", "sex": "female"}),
+]
+
+
+def test_every_modality_has_a_source_here():
+    assert sorted({name for name, *_ in SOURCES}) == built_in(Modality)
+
+
+@pytest.mark.parametrize(("name", "settings", "source"), SOURCES, ids=[name for name, *_ in SOURCES])
+def test_a_modality_keeps_its_contract(tmp_path, name, settings, source):
+    atlas = phantoms.atlas(tmp_path) if name == "bold" else None
+    check_modality(installed().create(Modality, name, settings), source(tmp_path), atlas=atlas)
+
+
+@pytest.mark.parametrize("name", built_in(Connectome))
+def test_a_builder_keeps_its_contract(name):
+    check_connectome(installed().create(Connectome, name, {}))
+
+
+@pytest.mark.parametrize("name", built_in(Model))
+def test_a_model_keeps_its_contract(name):
+    check_model(installed().create(Model, name, {}))
+
+
+@pytest.mark.parametrize("name", built_in(Loss))
+def test_a_loss_keeps_its_contract(name):
+    model = "cross_view_gat" if name in ("contrastive", "diagonal") else "mx_arm"
+    check_loss(installed().create(Loss, name, {}), model=installed().create(Model, model, {}))
