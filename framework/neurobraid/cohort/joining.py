@@ -10,7 +10,7 @@ from neurobraid.cohort.discovery import Scan, as_day
 from neurobraid.cohort.identifiers import bare, match
 from neurobraid.cohort.sheet import Sheet, relative
 from neurobraid.errors import InputError
-from neurobraid.tables import SEPARATOR, fold
+from neurobraid.tables import SEPARATOR, casefold
 
 SHOWN = 5
 
@@ -164,12 +164,12 @@ class Join:
             column: [_cell(visit.scans[column][0], folder) if column in visit.scans else "" for visit in visits]
             for column in sorted({column for visit in visits for column in visit.scans})
         }
-        kept, ours = {}, {"subject", "visit", *map(fold, scans)}
+        kept, ours = {}, {"subject", "visit", *map(casefold, scans)}
         for name, cells in self.sheet.columns(folder).items():
             cells = [cells[visit.row] for visit in visits]
-            if fold(name) not in ours:
+            if casefold(name) not in ours:
                 kept[name] = cells
-            elif cells != (keys | scans).get(fold(name)):
+            elif cells != (keys | scans).get(casefold(name)):
                 kept[f"{name} (sheet)"] = cells
                 self.notes.append(f'The sheet\'s column "{name}" is now called "{name} (sheet)".')
         return keys | kept | scans

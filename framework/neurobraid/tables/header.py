@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from neurobraid.errors import InputError
-from neurobraid.tables.spelling import fold, is_number
+from neurobraid.tables.spelling import casefold, is_number
 from neurobraid.tables.text import Row, read_text, split
 from neurobraid.tables.workbook import read_sheets
 
@@ -16,7 +16,7 @@ SAMPLE_ROWS = 60
 
 def key(name: str) -> str:
     """Column names with one key are the same name."""
-    return fold(name.replace("_", " "))
+    return casefold(name.replace("_", " "))
 
 
 def extent(cells: Sequence[str]) -> int:

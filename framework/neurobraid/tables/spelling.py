@@ -4,9 +4,14 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-GAPS = frozenset({"", "na", "n/a", "n.a.", "nan", "-nan", "#n/a", "<na>", "null", "missing", ".", "?"})
+GAPS = frozenset({"", "na", "n/a", "n.a.", "nan", "-nan", "#n/a", "<na>", "null", "missing", ".", "?", "#null!"})
 DASHES = frozenset({"-", "--", "\N{EN DASH}", "\N{EM DASH}"})
 """A gap among numbers. Among words, a dash may mean negative."""
+
+_NO_LABEL = re.compile(
+    r"unk(?:nown)?|undetermined|unspecified|pending|tbd|n/d|n\.d\.|no data|\?+|#[a-z/0]+[!?]|--+"
+    r"|not (?:available|applicable|assessed|known|done|reported|recorded|specified|determined|evaluated|collected)"
+)
 
 _MINUS = "\N{MINUS SIGN}"
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
@@ -29,14 +34,26 @@ FORMULA = re.compile(r"'*\s*[=+\-@]")
 _SWITCHES = {"true": "yes", "false": "no", "y": "yes", "n": "no"}
 
 
-def fold(name: str) -> str:
+def casefold(name: str) -> str:
     """What is left of a name when letter case and stray spaces do not count."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+fold = casefold
 
 
 def is_gap(cell: str, *, among_numbers: bool = False) -> bool:
     """Whether a cell is empty or marks a missing value. "None" never does: it is often a diagnosis, or zero."""
     return cell.lower() in GAPS or (among_numbers and cell in DASHES)
+
+
+def is_unknown(label: str) -> bool:
+    """Whether a label says only that the answer is not known, so that it must not become a class.
+
+    >>> [is_unknown(label) for label in ("n/a", "Unknown", "not_assessed", "None", "control")]
+    [True, True, True, False, False]
+    """
+    return is_gap(label) or bool(_NO_LABEL.fullmatch(casefold(label.replace("_", " "))))
 
 
 def is_number(cell: str, marks: str = ".,") -> bool:
@@ -46,15 +63,15 @@ def is_number(cell: str, marks: str = ".,") -> bool:
 
 def is_units_row(cells: Sequence[str]) -> bool:
     """Whether a row below a header holds only units, such as "(years)" or "mm". A first cell "m" may be an id."""
-    if cells and cells[0][:1].isalpha() and not fold(cells[0]).startswith("unit"):
+    if cells and cells[0][:1].isalpha() and not casefold(cells[0]).startswith("unit"):
         return False
-    return any(cells) and all(_UNIT.fullmatch(fold(cell)) for cell in cells if cell)
+    return any(cells) and all(_UNIT.fullmatch(casefold(cell)) for cell in cells if cell)
 
 
 def is_summary_row(cells: Sequence[str]) -> bool:
     """Whether a row at a table's foot is a word such as "Total", and then only numbers."""
     first, *rest = [cell for cell in cells if cell] or [""]
-    return fold(first).rstrip(":") in _SUMMARIES and bool(rest) and all(map(is_number, rest))
+    return casefold(first).rstrip(":") in _SUMMARIES and bool(rest) and all(map(is_number, rest))
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
@@ -86,5 +103,5 @@ def ambiguity(cell: str) -> str:
 
 def category_key(cell: str) -> str:
     """What the spellings of one category share: F and f, 2 and 2.0, TRUE and yes."""
-    name = fold(cell)
+    name = casefold(cell)
     return _SWITCHES.get(name) or re.sub(r"^(-?\d+)[.,]0*$", r"\1", name)

@@ -1,11 +1,17 @@
 """A table with named columns, whose cells stay text."""
 
+from __future__ import annotations
+
+import csv
+import io
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from neurobraid import limits
 from neurobraid.errors import InputError, choices, located
@@ -20,8 +26,11 @@ from neurobraid.tables.spelling import (
     is_units_row,
     with_point,
 )
-from neurobraid.tables.text import SMALLER, Row, check_size
+from neurobraid.tables.text import SMALLER, Row, check_size, tidy
 from neurobraid.tables.workbook import is_workbook
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,18 @@ class Table:
     delimiter: str = ""
     notes: tuple[str, ...] = ()
     """Lines of the file that were not read as rows, for the log."""
+
+    in_memory: bool = False
+    """Whether it was a DataFrame. Its ``path`` is then "the table" in the working folder, and ``lines`` count rows."""
+
+    @property
+    def name(self) -> str:
+        """What a message calls the table."""
+        return self.path.name
+
+    def place(self, row: int) -> str:
+        """Where a row is, for a message: "line 14" of a file, or "row 13" of a DataFrame."""
+        return f"{'row' if self.in_memory else 'line'} {self.lines[row]}"
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -75,9 +96,9 @@ class Table:
         if numbers == filled:
             spelt |= dict.fromkeys(gaps, "")
         values = []
-        for line, cell in zip(self.lines, cells, strict=True):
+        for row, cell in enumerate(cells):
             if (value := spelt.get(cell, cell)) is None:
-                raise InputError(f'{self.path.name}, line {line}, column "{name}": {ambiguity(cell)}')
+                raise InputError(f'{self.name}, {self.place(row)}, column "{name}": {ambiguity(cell)}')
             values.append(value)
         return values
 
@@ -94,8 +115,10 @@ class Table:
         return decimal_marks(cell for column in self.contents for cell in column[:1000])
 
 
-def read_table(path: Path, *, expect: Sequence[str] = ()) -> Table:
+def read_table(path: str | Path | pd.DataFrame, *, expect: Sequence[str] = ()) -> Table:
     """Read CSV, TSV or xlsx. ``expect`` names columns that help to find the header; none of them has to be there."""
+    if not isinstance(path, str | os.PathLike):
+        return _from_frame(path)
     path = Path(path)
     with located(str(path)):
         source: Iterable[Row]
@@ -125,6 +148,21 @@ def read_table(path: Path, *, expect: Sequence[str] = ()) -> Table:
     ]
     columns, contents = zip(*named, strict=True)
     return Table(path, columns, tuple(row.line for row in rows), contents, delimiter, tuple(notes))
+
+
+def _from_frame(frame: pd.DataFrame) -> Table:
+    """The cells as pandas would save them. An index that has a name is a column too."""
+    with located("the table"):
+        check_size(*frame.shape)
+        if frame.empty:
+            raise InputError("it has no rows or no columns. Give one row for each visit.")
+    index_names = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if index_names:
+        frame = frame.reset_index(index_names)
+    saved = frame.to_csv(index=False, header=False, lineterminator="\r\n")
+    contents = tuple(tuple(map(tidy, cells)) for cells in zip(*csv.reader(io.StringIO(saved, newline="")), strict=True))
+    columns = tuple(tidy(str(name)) or f"column {place}" for place, name in enumerate(frame.columns, 1))
+    return Table(Path.cwd() / "the table", columns, tuple(range(1, len(frame) + 1)), contents, in_memory=True)
 
 
 def _unguarded(cells: tuple[str, ...]) -> tuple[str, ...]:

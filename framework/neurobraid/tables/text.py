@@ -1,15 +1,19 @@
 """From a file to rows of text."""
 
 import csv
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from charset_normalizer import from_bytes
+
 from neurobraid import limits
 from neurobraid.errors import InputError
 
 SMALLER = "Keep only the rows and columns that the study needs."
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 LONGEST_LINE = 2**22
 _TIDY = re.compile(r"[!-~]*\n?")
 _INVISIBLE = re.compile("[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}]")
@@ -37,17 +41,26 @@ def check_size(rows: int, columns: int, most_rows: int = limits.ROWS) -> None:
     limits.check(rows * columns, limits.CELLS, "cells", SMALLER)
 
 
+def decode(content: bytes) -> str:
+    """The text of a file that was saved as UTF-8, UTF-16 or Windows-1252, with no byte-order mark and bare line feeds.
+
+    Raises:
+        InputError: The bytes are not text in one of these encodings.
+
+    >>> decode("Gen\N{LATIN SMALL LETTER E WITH GRAVE}ve".encode("utf-16")).encode()
+    b'Gen\\xc3\\xa8ve'
+    """
+    # The library's own ranking suits prose. In a table, the strictest encoding that fits is the right one.
+    fitting = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    found = min(fitting, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    if found is None or "\0" in str(found):
+        raise InputError('the file is damaged, or is not text. Save it again as UTF-8 ("CSV UTF-8" in Excel).')
+    return str(found).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
 def read_text(path: Path) -> tuple[str, str | None]:
     """The text, and the delimiter if Excel's ``sep=`` line declares one. Every line ends in a bare line feed."""
-    try:
-        text = read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f'line {line} is not UTF-8 text. Save the file as "CSV UTF-8" or as xlsx.') from None
-    if "\0" in text:
-        raise InputError('the file is damaged, or is not UTF-8 text. Save it as "CSV UTF-8" or as xlsx.')
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = decode(read_bytes(path))
     # Room for an empty line after every row, and for the million empty rows that a spreadsheet can leave below.
     limits.check(text.count("\n"), 2**21, "lines", SMALLER)
     if declared := re.match(r'"?sep=([^"\n])"?(?=\n)', text):

@@ -15,7 +15,7 @@ from pydantic import field_validator
 from neurobraid import quality
 from neurobraid.contracts import Kind, Modality
 from neurobraid.errors import InputError, Problems, choices
-from neurobraid.tables import category_key, fold, is_gap, is_number
+from neurobraid.tables import casefold, category_key, is_gap, is_number
 
 MOST_CATEGORIES = 100
 LONGEST_CATEGORY = 80
@@ -75,7 +75,7 @@ def _categories(cells: Sequence[str], *, forced: bool) -> tuple[str, ...] | None
     words = [cell for cell in amounts if _number(cell) is None]
     if not forced and not words:
         return None
-    if date := next((cell for cell in words if _DATE.fullmatch(fold(cell))), None):
+    if date := next((cell for cell in words if _DATE.fullmatch(casefold(cell))), None):
         raise InputError(
             f'it holds dates such as "{date}", which would be stored in the trained bundle. '
             "Give a number in their place, such as the age at the scan."
@@ -130,16 +130,16 @@ class Tabular(Modality):
         return [given] if isinstance(given, str) else given
 
     def bind(self, columns: Mapping[str, Sequence[str]]) -> Self:
-        problems, known = Problems(), set(map(fold, columns))
+        problems, known = Problems(), set(map(casefold, columns))
         for name in (*self.categorical, *self.categories):
-            if fold(name) not in known:
+            if casefold(name) not in known:
                 problems.add(f'"{name}" is to be categorical, but is not among the columns. {choices(name, columns)}')
-        forced = set(map(fold, self.categorical))
-        given = {fold(name): categories for name, categories in self.categories.items()}
+        forced = set(map(casefold, self.categorical))
+        given = {casefold(name): categories for name, categories in self.categories.items()}
         bound = {}
         for name, cells in columns.items():
             with problems.collecting(f'column "{name}"'):
-                if categories := given.get(fold(name)) or _categories(cells, forced=fold(name) in forced):
+                if categories := given.get(casefold(name)) or _categories(cells, forced=casefold(name) in forced):
                     bound[name] = categories
         problems.raise_if_any()
         return self.model_copy(update={"categories": bound})

@@ -97,7 +97,7 @@ def test_a_number_with_two_readings_is_refused(tmp_path, text):
         (b"subject,age,x\na,1,5,\nb,2,\nc,3,\n", "line 2 has 4 cells"),
         (b"subject,age,x\na,1,2\nb,2", "line 3 has 2 cells"),
         (b'subject,x\na,"open\nb,2\nc,3\n', "line 2 has an unclosed quotation mark"),
-        ("subject,site\na,Zürich\n".encode("cp1252"), "line 2 is not UTF-8"),
+        (b"subject\0\x81\x8d", "is not text"),
         (b"PK\x03\x04 cut short", "damaged"),
         (b"\xd0\xcf\x11\xe0 old", "Save it as xlsx"),
         pytest.param(b"subject\n" + b"a\n" * (limits.ROWS + 1), "more than 200,000 rows", id="rows"),
@@ -207,3 +207,33 @@ def test_any_file_is_read_or_refused_but_never_crashes(tmp_path_factory, text, e
         assert all(len(table.values(name)) == len(table) for name in table.columns)
     except InputError as error:
         assert len(error.lines) == 1
+
+
+def test_a_frame_gives_the_cells_of_its_own_csv_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame(
+        {
+            "subject": ["007", "NA", ' a,"b"'],
+            "label": [1.0, None, 0.0],
+            "exact": [0.1 + 0.2, 1e-320, 1 / 3],
+            "single": pd.array([0.1, None, 3], dtype="Float32"),
+            "count": pd.array([1, pd.NA, 3], dtype="Int64"),
+            "seen": pd.to_datetime(["2024-03-01", None, "2024-03-02"]),
+            7: [True, False, None],
+        }
+    )
+    frame.to_csv("saved.csv", index=False)
+    table, saved = read_table(frame.set_index("subject")), read_table(tmp_path / "saved.csv")
+    assert (table.columns, table.contents) == (saved.columns, saved.contents)
+    assert list(map(float, table.values("exact"))) == frame["exact"].tolist()
+    assert (table.path.parent, table.name, table.place(0), saved.place(0)) == (tmp_path, "the table", "row 1", "line 2")
+
+
+@quick
+@given(
+    st.text(st.sampled_from("aZ1 éüßÅµ°€"), max_size=12), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+)
+def test_text_is_the_same_in_each_encoding_that_excel_saves(tmp_path_factory, text, encoding):
+    (path := tmp_path_factory.getbasetemp() / "encoded.txt").write_text(f"subject\tgröße\r\n<{text}>\t1\r\n", encoding)
+    table = read_table(path)
+    assert (table.columns, table.contents) == (("subject", "größe"), ((f"<{text}>",), ("1",)))
