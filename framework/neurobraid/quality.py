@@ -19,6 +19,8 @@ class Measure(BaseModel):
     unit: str = ""
     low: float | None = None
     high: float | None = None
+    technical: bool = True
+    """False for a biological value, which says nothing of the scan's quality."""
 
     @property
     def plausible(self) -> bool:
@@ -29,6 +31,7 @@ class Record(BaseModel):
     notes: list[str] = []
     warnings: list[str] = []
     measures: list[Measure] = []
+    traits: dict[str, str] = {}
     picture: str | None = None
     """A ``data:`` URL."""
     empty_regions: int = 0
@@ -38,7 +41,7 @@ class Record(BaseModel):
 
     @property
     def concerns(self) -> int:
-        return len(self.warnings) + sum(not measure.plausible for measure in self.measures)
+        return len(self.warnings) + sum(measure.technical and not measure.plausible for measure in self.measures)
 
 
 _record: ContextVar[Record | None] = ContextVar("quality", default=None)
@@ -77,10 +80,24 @@ def warn(text: str) -> None:
         warnings.append(text)
 
 
-def measure(name: str, value: float, unit: str = "", *, low: float | None = None, high: float | None = None) -> None:
-    """Record a figure. One outside ``low`` to ``high`` counts against the scan."""
+def trait(name: str, value: str) -> None:
+    """Record a fact that must be equal over a view's scans, such as the tracer. A trained bundle stores it."""
+    current().traits[name] = value
+
+
+def measure(
+    name: str,
+    value: float,
+    unit: str = "",
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    technical: bool = True,
+) -> None:
+    """Record a figure. One outside ``low`` to ``high`` counts against the scan, if it is ``technical``."""
     if math.isfinite(value):
-        current().measures.append(Measure(name=name, value=float(value), unit=unit, low=low, high=high))
+        figure = Measure(name=name, value=float(value), unit=unit, low=low, high=high, technical=technical)
+        current().measures.append(figure)
     else:
         warn(f"{name} could not be measured.")
 

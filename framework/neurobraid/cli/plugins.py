@@ -61,7 +61,7 @@ def _description(offer: Offer) -> Iterator[str]:
     yield f"{offer.name}: a {offer.kind} from {offer.distribution} {offer.release}\n"
     yield f"{_docstring(offer) or 'It has no description.'}\n"
     for declared in sorted(offer.contract.__class_vars__):
-        if value := getattr(plugin, declared):
+        if declared != "citations" and (value := getattr(plugin, declared)):
             shown = ", ".join(sorted(map(str, value))) if isinstance(value, tuple | frozenset | set) else value
             yield f"{declared.replace('_', ' ').capitalize()}: {'yes' if shown is True else shown}"
     yield "\nSettings" if plugin.model_fields else "\nIt has no settings."

@@ -1,11 +1,13 @@
 """A connectome builder turns one visit's regional values into a matrix."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar
 
 from torch import Tensor
 
 from neurobraid.contracts.fitted import Step
+from neurobraid.contracts.form import Form
 from neurobraid.contracts.modality import Kind
 from neurobraid.contracts.plugin import Plugin
 
@@ -29,3 +31,11 @@ class Connectome(Plugin):
     def step(self) -> Step | None:
         """A new step that is fitted on each training fold and applied after ``build``, if the builder needs one."""
         return None
+
+    def forms(self) -> Mapping[str, Form]:
+        """Other forms of the view, by name, for models that try several."""
+        return {}
+
+    def methods(self) -> str:
+        """How the matrix was built, in prose for a paper. Cite with [@key], for a key of ``citations``."""
+        return ""

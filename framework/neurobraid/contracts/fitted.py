@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from neurobraid.contracts.fold import Rows
+from neurobraid.contracts.rows import Rows
 
 
 class Fitted(nn.Module):

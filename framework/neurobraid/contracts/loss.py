@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from torch import Tensor
 
 from neurobraid.contracts.plugin import Plugin
+from neurobraid.outcomes import Classes, Outcome
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,13 @@ class Batch:
     present: Mapping[str, Tensor]
     """(B,) booleans for each view."""
     labels: Tensor
-    """(B,) class numbers."""
+    """(B,) class numbers, (B,) standardised numbers, or (B, 2) time and event."""
     weights: Tensor
     """(B,) with a mean near 1, so that a person with many visits counts once."""
     people: Tensor
     """(B,) numbers, equal for the visits of one person."""
+    outcome: Outcome = field(default_factory=Classes)
+    """Its ``loss(logits, labels, weights)`` is the task's own: cross-entropy, squared error or Cox's."""
 
 
 class Loss(Plugin):

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date as Date
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import PrivateAttr
 
+from neurobraid.contracts.form import Form
 from neurobraid.contracts.plugin import Plugin
 
 if TYPE_CHECKING:
     from neurobraid.imaging.atlas import Atlas
+    from neurobraid.quality import Record
 
 
 class Kind(StrEnum):
@@ -42,6 +45,12 @@ class Context:
     """True: register. False: the image is in the atlas's space. None: decide from the file."""
     scale_free: bool = False
     """The result goes to a builder that ignores the image's overall scale."""
+    voxel_mm: float | None = None
+    """The view stays a volume, on the template's grid at this voxel size."""
+    anatomy: Path | None = None
+    """This visit's T1 scan, to guide registration."""
+    cache_dir: Path | None = None
+    """A folder for work that several views share, such as a T1 scan's warp."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,10 @@ class Found:
     subject: str
     paths: tuple[Path, ...]
     visit: str = ""
+    date: Date | None = None
+    """Of the scan, where its header or its folder gives one."""
+    traits: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """Facts that must be equal over a view's scans, such as ``{"tracer": "FDG"}``."""
 
 
 class Modality(Plugin):
@@ -73,6 +86,21 @@ class Modality(Plugin):
     def output_kind(self) -> Kind:
         """Override this where the kind depends on a setting."""
         return self.kind
+
+    def forms(self) -> Mapping[str, Form]:
+        """Other forms of a view that has no connectome builder, by name, for models that try several."""
+        return {}
+
+    def methods(self, records: Sequence[Record] = ()) -> str:
+        """What was done to the scans with these quality records, in prose for a paper.
+
+        Cite with [@key], for a key of ``citations``.
+        """
+        return ""
+
+    def locate(self, path: Path, subject: str, visit: str) -> Path:
+        """For a file that holds many people: the path with this visit's place after a ``#``, as in ``all.mat#3``."""
+        return path
 
     def sources(self, path: Path) -> Iterable[Path]:
         """Every file that the result for ``path`` depends on. Their content keys the cache; absent ones are fine."""

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from torch import Tensor
 
 from neurobraid.contracts.fitted import Fitted
-from neurobraid.contracts.fold import Fold, Rows, Schedule, Task
+from neurobraid.contracts.fold import Fold, Schedule
 from neurobraid.contracts.modality import Kind
 from neurobraid.contracts.plugin import Plugin
+from neurobraid.contracts.rows import Rows
+from neurobraid.contracts.task import Shape, Task
+
+Facts = Mapping[str, Sequence[float]]
+"""Each of ``Panels.facts``, and ``epochs``, with its value in every fold that reported it."""
 
 
 @dataclass
@@ -29,6 +34,8 @@ class Panels:
     """(n, H, W), drawn side by side on one scale. They may show a patient, so they reach TensorBoard alone."""
     embeddings: dict[str, Tensor] = field(default_factory=dict)
     """(B, D) for each view, one row for each visit that was given."""
+    members: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For each member of a stack: its ``weight``, and its held-out ``score`` inside the training fold."""
 
 
 class Network(Fitted):
@@ -69,6 +76,10 @@ class Model(Plugin):
     accepts: ClassVar[frozenset[Kind]] = frozenset({Kind.MATRIX, Kind.IMAGE, Kind.VECTOR})
     losses: ClassVar[Mapping[str, float]] = {"cross_entropy": 1}
     """The names and weights of its losses. The config's ``losses`` are laid over them."""
+    tasks: ClassVar[frozenset[str]] = frozenset({"classification"})
+    """Those that it supports, of classification, regression and survival."""
+    uses_forms: ClassVar[bool] = False
+    """Whether its inputs also hold each view's other forms, as listed in ``Task.forms``."""
     on_covariates: ClassVar[bool] = False
     """Whether the model takes the study's ``covariates``, as one vector view, in place of its views."""
     shareable: ClassVar[bool] = True
@@ -95,3 +106,23 @@ class Model(Plugin):
     def ablations(self) -> Mapping[str, Model]:
         """Parts of this model to score alone, so that credit goes where it is due. Keys are row names."""
         return {}
+
+    def for_permutations(self) -> Model:
+        """The model that a permutation test refits hundreds of times, such as its closed-form part."""
+        return self
+
+    def augmentation(self, shape: Shape) -> Callable[[Tensor], Tensor] | None:
+        """A new random MONAI transform of one visit's view, for a view that gives no ``augment`` of its own."""
+        return None
+
+    def predicts_with(self, facts: Facts) -> str:
+        """What really made the predictions, as in "ridge regression". By default the plugin's name stands for it."""
+        return ""
+
+    def methods(self, facts: Facts) -> str:
+        """How the model was fitted in this run, in prose for a paper. Cite with [@key], for a key of ``citations``."""
+        return ""
+
+    def cautions(self, facts: Facts) -> Sequence[str]:
+        """Sentences that a reader of the result should see, such as that the network added nothing."""
+        return ()

@@ -55,3 +55,15 @@ class Plugin(Settings):
 
     version: ClassVar[int] = 1
     """Raise it whenever the same input and settings give another result: it is part of the cache's key."""
+    citations: ClassVar[Mapping[str, str]] = {}
+    """BibTeX entries by key, for the plugin's methods text."""
+
+    @classmethod
+    def migrate(
+        cls, settings: dict[str, Any], state: dict[str, Any], version: int
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Turn what an older ``version`` stored in a bundle into today's settings and state.
+
+        For a model, ``state`` is its network's ``state_dict()``. For other plugins it is empty.
+        """
+        return settings, state

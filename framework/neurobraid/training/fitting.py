@@ -114,7 +114,7 @@ class Fitter:
         scorable = can_score[self.validation]
         validation = self.validation[scorable] if scorable.any() else self.validation
 
-        def train_part(name: str, part: Network, losses: Mapping[str, Loss], schedule: Schedule) -> None:
+        def train_part(_: Fold, part: Network, name: str, losses: Mapping[str, Loss], schedule: Schedule) -> None:
             schedule = replace(schedule, epochs=min(schedule.epochs, recipe.epochs or schedule.epochs))
             weighted = {key: (1.0, loss) for key, loss in losses.items()}
             report = self._reporter(f"{recipe.name}, {name}", board, lambda to, epoch: to.epoch(epoch, labels, name))
@@ -128,7 +128,7 @@ class Fitter:
             training=self.training,
             validation=validation,
             seed=self.seed,
-            train=train_part,
+            _engine=train_part,
             device=self.device,
             _shared=self._shared,
         )

@@ -26,7 +26,7 @@ def visits_of(views, labels, present=None, people=None):
 def fold_of(visits):
     """All rows train."""
     rows = torch.arange(len(visits))
-    return Fold(visits.inputs, visits.present, visits.labels, visits.people, rows, rows[:0], 0, train=None)
+    return Fold(visits.inputs, visits.present, visits.labels, visits.people, rows, rows[:0], 0)
 
 
 def recipe_of(plugin, visits, epochs=None, losses=None, **settings):
