@@ -1,14 +1,16 @@
 """Connectomes from regional time series: Pearson, partial and tangent."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from neurobraid.contracts import Connectome, Kind, Rows, Step, mean_of
+from neurobraid.contracts import Connectome, Form, Kind, Step
 from neurobraid.errors import InputError
+from neurobraid_plugins.connectomes import tangent
+from neurobraid_plugins.connectomes.forms import correlation_forms
+from neurobraid_plugins.connectomes.tangent import TangentSpace
 
 FEWEST_TIME_POINTS = 3
 SHORTEST_FRAME = 0.3
@@ -16,7 +18,10 @@ SHORTEST_FRAME = 0.3
 
 
 def unit_columns(series: Tensor) -> Tensor:
-    """(T, R) in float64, each column centred and of length 1; zeros for a region that is constant or has no data."""
+    """(T, R) in float64, each column centred and of length 1; zeros for a region that is constant or has no data.
+
+    Raises InputError for fewer than three time points.
+    """
     if len(series) < FEWEST_TIME_POINTS:
         raise InputError(
             f"it has {len(series)} time points, but a correlation needs a time series. "
@@ -29,12 +34,24 @@ def unit_columns(series: Tensor) -> Tensor:
 
 
 def pearson(series: Tensor) -> Tensor:
+    """From (T, R) to the correlations (R, R).
+
+    >>> pearson(torch.tensor([[1.0, 6.0], [2.0, 4.0], [3.0, 2.0]])).round().tolist()
+    [[1.0, -1.0], [-1.0, 1.0]]
+    """
     unit = unit_columns(series)
     return (unit.T @ unit).clamp_(-1, 1).fill_diagonal_(1)
 
 
+def pearson_of_even_frames(series: Tensor) -> Tensor:
+    """As ``pearson``, after scaling each time point to one length, so that a few frames with motion cannot dominate."""
+    unit = unit_columns(series)
+    lengths = unit.norm(dim=1, keepdim=True)
+    return pearson(unit / lengths.clamp_min(SHORTEST_FRAME * lengths.mean()))
+
+
 class Pearson(Connectome):
-    """Pearson's correlation between regions, with no shrinkage."""
+    """Pearson's correlation between regions, with no shrinkage. Models that try forms also get its tangent form."""
 
     accepts = Kind.SERIES
     scale_free = True
@@ -42,12 +59,23 @@ class Pearson(Connectome):
     def build(self, values: Tensor) -> Tensor:
         return pearson(values)
 
+    def forms(self) -> Mapping[str, Form]:
+        return correlation_forms(pearson_of_even_frames)
+
+    def methods(self) -> str:
+        return "Connectivity was Pearson's correlation between regional time series."
+
 
 class Partial(Connectome):
     """Partial correlation, from the inverse of the Ledoit-Wolf shrunk correlation matrix."""
 
     accepts = Kind.SERIES
     scale_free = True
+    citations = {
+        "ledoit2004": "@article{ledoit2004, title={A well-conditioned estimator for large-dimensional covariance "
+        "matrices}, author={Ledoit, Olivier and Wolf, Michael}, journal={Journal of Multivariate Analysis}, "
+        "volume={88}, pages={365--411}, year={2004}}"
+    }
 
     def build(self, values: Tensor) -> Tensor:
         from sklearn.covariance import ledoit_wolf
@@ -62,40 +90,11 @@ class Partial(Connectome):
             matrix[varies[:, None], varies] = -precision * scale * scale[:, None]
         return matrix.fill_diagonal_(1)
 
-
-def matrix_function(matrices: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
-    """Applies ``function`` to the eigenvalues of symmetric matrices."""
-    values, vectors = torch.linalg.eigh(matrices)
-    if values.min() <= 0:
-        raise InputError(
-            'the connectome "tangent" needs correlation matrices, and one here is far from positive definite. '
-            "Take the connectome out of this view, or raise its shrinkage."
+    def methods(self) -> str:
+        return (
+            "Connectivity was the partial correlation between regional time series, from the inverse of the "
+            "correlation matrix after Ledoit-Wolf shrinkage [@ledoit2004]."
         )
-    return (vectors * function(values)[..., None, :]) @ vectors.mT
-
-
-class TangentSpace(Step):
-    """log(M^-1/2 S M^-1/2), where S is the shrunk correlation and M is its mean over the training fold."""
-
-    whitening: Tensor
-
-    def __init__(self, shrinkage: float) -> None:
-        super().__init__("whitening")
-        self.shrinkage = shrinkage
-
-    def _shrunk(self, correlations: Tensor) -> Tensor:
-        shrunk = (correlations + correlations.mT) * ((1 - self.shrinkage) / 2)
-        shrunk.diagonal(dim1=-2, dim2=-1).fill_(1)
-        return shrunk
-
-    def fit(self, values: Rows) -> None:
-        self.whitening = matrix_function(self._shrunk(mean_of(values).double()), torch.rsqrt).float()
-
-    def forward(self, correlations: Tensor) -> Tensor:
-        whitened = self.whitening @ self._shrunk(correlations) @ self.whitening
-        threads = min(torch.get_num_threads(), len(whitened))
-        with ThreadPoolExecutor(threads) as pool:  # One decomposition this small cannot use several cores.
-            return torch.cat(list(pool.map(lambda part: matrix_function(part, torch.log), whitened.chunk(threads))))
 
 
 class Tangent(Connectome):
@@ -103,6 +102,7 @@ class Tangent(Connectome):
 
     accepts = Kind.SERIES
     scale_free = True
+    citations = tangent.CITATION
 
     even_frames: bool = True
     """Scale each time point to one length first, so that a few frames with motion cannot dominate."""
@@ -110,11 +110,13 @@ class Tangent(Connectome):
     """The identity's share in the matrix that is projected."""
 
     def build(self, values: Tensor) -> Tensor:
-        if self.even_frames:
-            values = unit_columns(values)
-            lengths = values.norm(dim=1, keepdim=True)
-            values = values / lengths.clamp_min(SHORTEST_FRAME * lengths.mean())
-        return pearson(values)
+        return pearson_of_even_frames(values) if self.even_frames else pearson(values)
 
     def step(self) -> Step:
         return TangentSpace(self.shrinkage)
+
+    def methods(self) -> str:
+        return (
+            f"Correlation matrices were shrunk towards the identity with a weight of {self.shrinkage:g}, and projected "
+            "into the tangent space at their arithmetic mean over the training fold [@varoquaux2010]."
+        )
