@@ -1,64 +1,61 @@
-"""The Schaefer 2018 atlas with seven networks, at 2 mm, from TemplateFlow."""
+"""The Schaefer 2018 atlas with seven networks, at 2 mm.
 
-import os
-import shutil
-import tempfile
-import zipfile
-from functools import cache
-from importlib.util import find_spec
+Schaefer et al. (2018), Cerebral Cortex 28:3095-3114. The names are the authors' corrected ones of 16 September 2019,
+which TemplateFlow's tables predate. They are under the MIT licence, copyright 2016 Computational Brain Imaging Group.
+"""
+
 from pathlib import Path
 
-from platformdirs import user_cache_dir
-
-from neurobraid.errors import InputError
-from neurobraid.files import atomic
+from neurobraid.imaging.downloads import templateflow_image
 
 PARCELS = {"schaefer100": 100, "schaefer200": 200, "schaefer400": 400}
-
-
-def _file(parcels: int, space: str, resolution: str, suffix: str) -> str:
-    return f"tpl-{space}/tpl-{space}{resolution}_atlas-Schaefer2018_desc-{parcels}Parcels7Networks_dseg{suffix}"
+AREAS = {
+    100: """
+        LH_Vis:9 LH_SomMot:6 LH_DorsAttn_Post:6 LH_DorsAttn_PrCv:1 LH_DorsAttn_FEF:1 LH_SalVentAttn_ParOper:1
+        LH_SalVentAttn_FrOperIns:2 LH_SalVentAttn_PFCl:1 LH_SalVentAttn_Med:3 LH_Limbic_OFC:1 LH_Limbic_TempPole:2
+        LH_Cont_Par:1 LH_Cont_PFCl:1 LH_Cont_pCun:1 LH_Cont_Cing:1 LH_Default_Temp:2 LH_Default_Par:2 LH_Default_PFC:7
+        LH_Default_pCunPCC:2 RH_Vis:8 RH_SomMot:8 RH_DorsAttn_Post:5 RH_DorsAttn_PrCv:1 RH_DorsAttn_FEF:1
+        RH_SalVentAttn_TempOccPar:2 RH_SalVentAttn_FrOperIns:1 RH_SalVentAttn_Med:2 RH_Limbic_OFC:1
+        RH_Limbic_TempPole:1 RH_Cont_Par:2 RH_Cont_PFCl:4 RH_Cont_Cing:1 RH_Cont_PFCmp:1 RH_Cont_pCun:1
+        RH_Default_Par:1 RH_Default_Temp:3 RH_Default_PFCv:2 RH_Default_PFCdPFCm:3 RH_Default_pCunPCC:2
+    """,
+    200: """
+        LH_Vis:14 LH_SomMot:16 LH_DorsAttn_Post:10 LH_DorsAttn_FEF:2 LH_DorsAttn_PrCv:1 LH_SalVentAttn_ParOper:3
+        LH_SalVentAttn_FrOperIns:4 LH_SalVentAttn_PFCl:1 LH_SalVentAttn_Med:3 LH_Limbic_OFC:2 LH_Limbic_TempPole:4
+        LH_Cont_Par:3 LH_Cont_Temp:1 LH_Cont_OFC:1 LH_Cont_PFCl:5 LH_Cont_pCun:1 LH_Cont_Cing:2 LH_Default_Temp:5
+        LH_Default_Par:4 LH_Default_PFC:13 LH_Default_pCunPCC:4 LH_Default_PHC:1 RH_Vis:15 RH_SomMot:19
+        RH_DorsAttn_Post:10 RH_DorsAttn_FEF:2 RH_DorsAttn_PrCv:1 RH_SalVentAttn_TempOccPar:3 RH_SalVentAttn_PrC:1
+        RH_SalVentAttn_FrOperIns:4 RH_SalVentAttn_Med:3 RH_Limbic_OFC:3 RH_Limbic_TempPole:3 RH_Cont_Par:3
+        RH_Cont_Temp:1 RH_Cont_PFCv:1 RH_Cont_PFCl:7 RH_Cont_pCun:1 RH_Cont_Cing:2 RH_Cont_PFCmp:2 RH_Default_Par:3
+        RH_Default_Temp:5 RH_Default_PFCv:1 RH_Default_PFCdPFCm:7 RH_Default_pCunPCC:3
+    """,
+    400: """
+        LH_Vis:31 LH_SomMot:37 LH_DorsAttn_Post:17 LH_DorsAttn_FEF:4 LH_DorsAttn_PrCv:2 LH_SalVentAttn_ParOper:4
+        LH_SalVentAttn_TempOcc:1 LH_SalVentAttn_FrOperIns:9 LH_SalVentAttn_PFCl:1 LH_SalVentAttn_Med:7 LH_Limbic_OFC:5
+        LH_Limbic_TempPole:8 LH_Cont_Par:6 LH_Cont_Temp:1 LH_Cont_OFC:1 LH_Cont_PFCl:8 LH_Cont_PFCv:1 LH_Cont_pCun:2
+        LH_Cont_Cing:2 LH_Cont_PFCmp:1 LH_Default_Temp:10 LH_Default_Par:7 LH_Default_PFC:24 LH_Default_pCunPCC:11
+        RH_Vis:30 RH_SomMot:40 RH_DorsAttn_Post:19 RH_DorsAttn_FEF:3 RH_DorsAttn_PrCv:1 RH_SalVentAttn_TempOccPar:7
+        RH_SalVentAttn_PrC:1 RH_SalVentAttn_FrOperIns:8 RH_SalVentAttn_PFCl:1 RH_SalVentAttn_Med:8 RH_Limbic_OFC:6
+        RH_Limbic_TempPole:7 RH_Cont_Par:6 RH_Cont_Temp:2 RH_Cont_PFCv:1 RH_Cont_PFCl:15 RH_Cont_pCun:2 RH_Cont_Cing:2
+        RH_Cont_PFCmp:2 RH_Default_Par:5 RH_Default_Temp:8 RH_Default_PFCv:4 RH_Default_PFCdPFCm:13
+        RH_Default_pCunPCC:9
+    """,
+}
+"""The areas in label order, each with its number of parcels."""
 
 
 def image_path(parcels: int, space: str) -> Path:
-    """The image in TemplateFlow's folder, downloaded if it is not there yet."""
-    home = Path(os.environ.get("TEMPLATEFLOW_HOME") or user_cache_dir("templateflow")).absolute()
-    path = home / _file(parcels, space, "_res-02", ".nii.gz")
-    if not (path.is_file() and path.stat().st_size) and (failure := _download(parcels, space, path)):
-        raise InputError(
-            f"the atlas schaefer{parcels} in {space} could not be downloaded from TemplateFlow ({failure}). "
-            f"Connect to the internet once, or copy the file to {path} (TEMPLATEFLOW_HOME moves that folder), "
-            'or set "atlas" to a label image of your own.'
-        )
-    return path
+    """The label image for MNI152NLin6Asym or MNI152NLin2009cAsym, downloaded if it is not there yet."""
+    description = f"{parcels}Parcels7Networks"
+    file = f"tpl-{space}_res-02_atlas-Schaefer2018_desc-{description}_dseg.nii.gz"
+    return templateflow_image(f"schaefer{parcels} in {space}", space, file)
 
 
-@cache
-def _download(parcels: int, space: str, path: Path) -> str | None:
-    """The cause of failure, if any. It is remembered, so that a cohort waits for a dead network only once."""
-    from templateflow import TemplateFlowClient
+def region_names(parcels: int) -> tuple[str, ...]:
+    """The names in label order.
 
-    # TemplateFlow writes in place, so it works in a private folder: other processes never see half a file.
-    with tempfile.TemporaryDirectory() as folder:
-        stub = Path(folder, path.parent.name, path.name)
-        stub.parent.mkdir()
-        stub.touch()
-        try:
-            TemplateFlowClient(folder, use_datalad=False).get(space, desc=f"{parcels}Parcels7Networks")
-        except (OSError, RuntimeError) as error:
-            return type(error).__name__
-        if stub.read_bytes()[:2] != b"\x1f\x8b":
-            return "the answer was not an image"
-        with atomic(path) as draft:
-            shutil.copyfile(stub, draft)
-    return None
-
-
-@cache
-def region_names(parcels: int, space: str) -> tuple[str, ...]:
-    """In label order, from the tables that come with the templateflow package."""
-    spec = find_spec("templateflow")
-    assert spec is not None and spec.origin is not None
-    with zipfile.ZipFile(Path(spec.origin).parent / "conf" / "templateflow-skel.zip") as skeleton:
-        rows = skeleton.read(_file(parcels, space, "", ".tsv")).decode().splitlines()
-    return tuple(row.split("\t")[1] for row in rows[1 : parcels + 1])
+    >>> region_names(400)[158]
+    '7Networks_LH_Default_Par_1'
+    """
+    areas = (area.split(":") for area in AREAS[parcels].split())
+    return tuple(f"7Networks_{area}_{number + 1}" for area, count in areas for number in range(int(count)))

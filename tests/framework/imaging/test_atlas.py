@@ -6,10 +6,11 @@ import nibabel as nib
 import numpy as np
 import pytest
 import requests
+from nibabel.affines import from_matvec
 
 from neurobraid import quality
 from neurobraid.errors import InputError
-from neurobraid.imaging import Atlas
+from neurobraid.imaging import Atlas, schaefer
 
 FSL, ICBM = "MNI152NLin6Asym", "MNI152NLin2009cAsym"
 BLOCKS = nib.Nifti1Image(np.int16([0, 30, 7, 7]).reshape(4, 1, 1), np.diag([-2.0, 2, 2, 1]))
@@ -117,3 +118,54 @@ def test_what_is_no_atlas_is_refused(tmp_path):
     (tmp_path / "own.tsv").write_text("index\tname\n7\tnear\n")
     with pytest.raises(InputError, match="such as 30"):
         Atlas(str(tmp_path / "own.nii")).labels()
+
+
+def test_schaefer_has_the_corrected_names(home):
+    supply(home, FSL, hundred(0))
+    assert Atlas("schaefer100").labels().names[24] == "7Networks_LH_SalVentAttn_FrOperIns_1"
+    assert {name.split("_")[3] for name in schaefer.region_names(400)[158:165]} == {"Par"}
+
+
+@pytest.mark.parametrize("parcels", [100, 200, 400])
+def test_schaefer_s_names_are_the_authors(data, parcels):
+    table = data / "schaefer2018" / f"Schaefer2018_{parcels}Parcels_7Networks_order.tsv"
+    assert list(schaefer.region_names(parcels)) == [row.split("\t")[1] for row in table.read_text().splitlines()[1:]]
+
+
+def supply_cerebra(home, image):
+    path = home / "tpl-MNI152NLin2009cSym" / "tpl-MNI152NLin2009cSym_res-1_atlas-CerebrA_dseg.nii.gz"
+    path.parent.mkdir(parents=True)
+    nib.save(image, path)
+
+
+def test_cerebra_s_regions_lie_where_their_names_say(data, home):
+    supply_cerebra(home, nib.load(data / "cerebra" / "cerebra_1mm.nii.gz"))
+    whole, deep = Atlas("cerebra").labels(ICBM), Atlas("cerebra_deep").labels()
+    assert (len(whole.names), len(deep.names)) == (102, 14)
+    assert [name.startswith("Left") for name in whole.names] == list(whole.centroids[:, 0] < 0)
+    places = dict(zip(deep.names, deep.centroids, strict=True))
+    np.testing.assert_allclose(places["Left Hippocampus"], [-26, -22, -14], atol=4)
+    np.testing.assert_allclose(places["Right Thalamus"], [12, -18, 7], atol=4)
+
+
+def test_in_a_list_the_first_atlas_wins_and_the_grid_holds_all(tmp_path):
+    nib.save(BLOCKS, tmp_path / "first.nii")
+    nib.save(nib.Nifti1Image(np.int16([7, 7, 2, 2, 2]).reshape(5, 1, 1), np.diag([2.0, 2, 2, 1])), tmp_path / "b.nii")
+    nib.save(nib.Nifti1Image(np.int16([[[1]]]), from_matvec(2 * np.eye(3), [-2, 0, 0])), tmp_path / "hidden.nii")
+    labels = Atlas([tmp_path / "first.nii", tmp_path / "b.nii", tmp_path / "hidden.nii"]).labels()
+    assert labels.names == ("region 7", "region 30", "region 2", "region 7 (2)", "region 1")
+    assert list(labels.counts) == [2, 1, 3, 2, 0]
+    np.testing.assert_allclose(labels.centroids[:4, 0], [-5, -2, 6, 1])
+
+
+def test_a_saved_list_gives_the_same_regions_with_no_templateflow(home, tmp_path, monkeypatch):
+    supply(home, FSL, hundred(0))
+    supply_cerebra(home, nib.Nifti1Image(np.int16([99, 48, 1]).repeat(9).reshape(3, 3, 3), np.diag([-9, 9, 9, 1])))
+    nib.save(BLOCKS, tmp_path / "own.nii")
+    atlas = Atlas(["schaefer100", "cerebra_deep", tmp_path / "own.nii"])
+    before, source = atlas.labels(), atlas.save(tmp_path / "bundle", [FSL])
+    monkeypatch.setenv("TEMPLATEFLOW_HOME", str(tmp_path / "nowhere"))
+    after = Atlas(source, tmp_path / "bundle").labels()
+    assert len(before.names) == 116 and before.names == after.names
+    assert before.counts[before.names.index("Right Hippocampus")] > 0
+    np.testing.assert_array_equal(before.array, after.array)

@@ -1,13 +1,15 @@
+import nibabel as nib
 import numpy as np
 import pytest
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from neurobraid import quality
 from neurobraid.errors import InputError
-from neurobraid.imaging import Atlas, ReadVolume, as_volume
+from neurobraid.imaging import Atlas, AverageRegions, ReadVolume, Template, ToTemplate, as_volume, register
 from neurobraid.imaging.placement import to_standard
-from neurobraid.imaging.template import blurred
+from neurobraid.imaging.sampling import blurred, grid_points
 from neurobraid.simulation.brain import brain
 
 
@@ -81,8 +83,63 @@ def test_a_weak_fit_passes_only_the_right_way_round(scan):
     patches = blurred(np.random.default_rng(0).normal(size=scan.shape), 12, voxel_sizes(brain().affine))
     noisy = (brain().grey + brain().white) * np.exp(0.35 * patches / patches.std())
     move = moved((8, -5, 6), mm=(10, 20, 100))
-    with quality.recording() as record:
-        assert error_mm(to_standard(as_volume(noisy, move @ brain().affine)) @ move, brain().atlas.points) < 3
-    assert "little contrast" in record.warnings[0]
-    with pytest.raises(InputError, match="registration failed"):
+    assert error_mm(to_standard(as_volume(noisy, move @ brain().affine)) @ move, brain().atlas.points) < 2
+    with pytest.raises(InputError, match=r"turned by 1[78]\d degrees"):
         to_standard(as_volume(noisy, moved((0, 0, 180)) @ brain().affine))
+
+
+def test_an_even_ellipsoid_of_a_brain_s_size_is_refused():
+    points = grid_points(brain().grey.shape, brain().affine)
+    with pytest.raises(InputError, match="registration failed"):
+        register(as_volume(np.linalg.norm((points - [0, -17, 10]) / [70, 88, 66], axis=-1) < 1, brain().affine))
+
+
+@pytest.mark.parametrize("scale", [0.1, 10])
+def test_a_voxel_size_in_another_unit_is_named(scan, scale):
+    with pytest.raises(InputError, match="voxel size may not be in mm"):
+        register(as_volume(scan, moved(scale=scale) @ brain().affine))
+
+
+def test_a_bright_scalp_is_not_taken_for_the_cortex():
+    depth = ndimage.distance_transform_edt(ndimage.binary_fill_holes(brain().grey + brain().white > 0.3) == 0, 4)
+    amyloid = 0.4 * brain().grey + brain().white + 0.8 * ((depth > 7) & (depth < 14))
+    move = moved((10, -5, 8), 0.9, (10, 20, 200))
+    assert error_mm(register(as_volume(amyloid, move @ brain().affine)) @ move, brain().atlas.points) < 1.5
+
+
+@pytest.mark.parametrize(("name", "truth"), [("neg", 1.041), ("pos", 1.505)])
+def test_real_amyloid_images_keep_their_ratio_under_random_moves(data, tmp_path, name, truth):
+    volume, rng = ReadVolume()(data / "amyloid" / f"rpop_FBP_{name}.nii.gz"), np.random.default_rng(0)
+    cortex, cerebellum = (nib.load(data / "amyloid" / f"centiloid_voi_{n}_2mm.nii.gz") for n in ("ctx", "WhlCbl"))
+    labels = np.where(cortex.get_fdata() > 0.5, 1, 2 * (cerebellum.get_fdata() > 0.5)).astype("i2")
+    nib.save(nib.Nifti1Image(labels, cortex.affine), tmp_path / "centiloid.nii")
+    for _ in range(20):
+        move = moved(rng.uniform(-15, 15, 3), rng.uniform(0.85, 1.1), rng.uniform(-30, 30, 3))
+        scan = as_volume(volume[0].numpy(), move @ volume.affine.numpy())
+        above, below = AverageRegions(Atlas(tmp_path / "centiloid.nii"))(scan)
+        assert float(above / below) == pytest.approx(truth, abs=0.06)
+
+
+def test_a_template_of_one_s_own_is_fitted_in_its_own_space(scan):
+    space, move = moved((0, 0, 5), 1.1, (30, 0, -10)), moved((10, -5, 8), mm=(10, 20, 200))
+    template = Template(scan, space @ brain().affine, brain().grey + brain().white > 0.5)
+    matrix = register(as_volume(scan, move @ space @ brain().affine), template)
+    assert error_mm(matrix @ move, brain().atlas.points) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("move", "words"),
+    [(moved((180, 0, 0), mm=(0, -35, 15)), "turned by 180 degrees"), (moved(scale=10), "may not be in mm")],
+)
+def test_a_scan_that_wrongly_declares_mni_space_draws_a_warning(scan, move, words):
+    for affine, expected in ((brain().affine, []), (move @ brain().affine, [True])):
+        with quality.recording() as record:
+            ToTemplate(8)(as_volume(scan, affine, space="MNI152NLin6Asym"))
+        assert [words in warning for warning in record.warnings] == expected
+
+
+def test_bright_white_matter_draws_a_warning_where_grey_should_be_the_brighter(scan):
+    for voxels, warnings in ((scan, 0), (0.5 * brain().grey + brain().white, 1)):
+        with quality.recording() as record:
+            to_standard(as_volume(voxels, brain().affine, bright_tissue="grey"))
+        assert len(record.warnings) == warnings

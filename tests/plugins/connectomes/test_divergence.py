@@ -1,3 +1,4 @@
+import nibabel as nib
 import numpy as np
 import pytest
 import torch
@@ -5,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.framework.imaging.definitions import js, kl, padded
 
-from neurobraid.imaging import Atlas, Parcellate, ReadVolume
+from neurobraid.imaging import Atlas, Parcellate, ReadVolume, as_volume
 from neurobraid_plugins.connectomes.divergence import JensenShannon, KullbackLeibler
 
 BUILDERS = pytest.mark.parametrize(("builder", "defined"), [(KullbackLeibler(), kl), (JensenShannon(), js)])
@@ -61,3 +62,27 @@ def test_any_values_give_a_similarity_that_ignores_scale_and_order(builder, regi
         assert len(set(region)) > 1 or row.sum() == 1
     changed = build(builder, [2.0**power * np.array(region[::-1]) for region in regions[::-1]])
     np.testing.assert_allclose(changed[::-1, ::-1], matrix, atol=1e-4)
+
+
+def test_the_voxel_size_changes_little(tmp_path):
+    """The image is a sum of waves, so that each grid's values are exact."""
+    rng = np.random.default_rng(0)
+    waves, phases = rng.normal(0, 0.15, (3, 12)), rng.uniform(0, 6, 12)
+    blocks = np.kron(np.arange(1, 65).reshape(4, 4, 4), np.ones((6, 6, 6))).astype("i2")
+    nib.save(nib.Nifti1Image(np.pad(blocks, 4), np.diag([2, 2, 2, 1])), tmp_path / "atlas.nii")
+    samples = []
+    for voxel_mm in (1.3, 2.1, 2.8):
+        points = voxel_mm * np.moveaxis(np.indices(3 * [int(64 / voxel_mm)]), 0, -1)
+        image = as_volume(20 + np.sin(points @ waves + phases).sum(-1), np.diag([voxel_mm] * 3 + [1]))
+        samples.append(Parcellate(Atlas(tmp_path / "atlas.nii"), register=False)(image))
+    for builder in (KullbackLeibler(), JensenShannon()):
+        first, *others = (builder.build(values) for values in samples)
+        assert all((first - other).square().mean().sqrt() < 0.002 for other in others)
+
+
+@pytest.mark.parametrize("builder", [KullbackLeibler(), JensenShannon()])
+def test_the_levels_form_is_each_region_s_mean_over_their_mean_at_any_scale(builder):
+    levels = builder.forms()["levels"].build
+    values = torch.from_numpy(padded([[1, 3], [4, 4, 4], [], [6]]))
+    for scale in (1, 1000):
+        np.testing.assert_allclose(levels(scale * values), [0.5, 1, np.nan, 1.5], rtol=1e-6)
