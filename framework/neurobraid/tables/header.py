@@ -1,22 +1,16 @@
 """Finds a table in a file: its sheet or delimiter, and its header below any title."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
 from neurobraid.errors import InputError
-from neurobraid.tables.spelling import casefold, is_number
-from neurobraid.tables.text import Row, read_text, split
+from neurobraid.tables.spelling import column_key, is_number
+from neurobraid.tables.text import Row, split
 from neurobraid.tables.workbook import read_sheets
 
 SAMPLE_ROWS = 60
-
-
-def key(name: str) -> str:
-    """Column names with one key are the same name."""
-    return casefold(name.replace("_", " "))
 
 
 def extent(cells: Sequence[str]) -> int:
@@ -29,8 +23,8 @@ def _filled(row: Row) -> int:
 
 
 def _hits(rows: Sequence[Row], expect: Sequence[str]) -> list[int]:
-    wanted, sample = set(map(key, expect)), rows[:SAMPLE_ROWS]
-    hits = [len(wanted.intersection(map(key, row.cells))) if wanted else 0 for row in sample]
+    wanted, sample = set(map(column_key, expect)), rows[:SAMPLE_ROWS]
+    hits = [len(wanted.intersection(map(column_key, row.cells))) if wanted else 0 for row in sample]
     return [0 if count == 1 and _is_data(sample, index, wanted) else count for index, count in enumerate(hits)]
 
 
@@ -42,7 +36,7 @@ def _is_data(rows: Sequence[Row], index: int, wanted: set[str]) -> bool:
     cells = rows[index].cells
     if not any(_filled(row) >= _filled(rows[index]) and not any(map(is_number, row.cells)) for row in rows[:index]):
         return False
-    place = next(place for place, cell in enumerate(cells) if key(cell) in wanted)
+    place = next(place for place, cell in enumerate(cells) if column_key(cell) in wanted)
     others = (row.cells[place] for row in rows if row.cells != cells and place < len(row.cells))
     return cells[place] in others or any(map(is_number, cells))
 
@@ -73,18 +67,24 @@ def sheet_rows(path: Path, expect: Sequence[str]) -> list[Row]:
     return sheets[best[0]]
 
 
-def text_rows(path: Path, expect: Sequence[str]) -> tuple[Iterator[Row], str, bool]:
-    """The rows, their delimiter, and whether the last line is ended."""
-    text, declared = read_text(path)
+def first_rows(lines: Sequence[str], delimiter: str) -> list[Row]:
+    """The rows among which the header is looked for."""
+    starts, rows = split(lines, delimiter, SAMPLE_ROWS)
+    return [Row(start, [cell.strip() for cell in cells]) for start, cells in zip(starts, rows, strict=True)]
+
+
+def find_delimiter(lines: Sequence[str], expect: Sequence[str]) -> str:
+    """The one that shows most of the expected columns, then that gives most rows one width, then leaves no quotes."""
 
     def fit(delimiter: str) -> tuple[int, int, int]:
-        sample: list[Row] = []
-        with suppress(InputError):
-            sample.extend(islice(split(text, delimiter), SAMPLE_ROWS))
+        try:
+            sample = first_rows(lines, delimiter)
+        except InputError:
+            return -1, 0, 0
         widths = Counter(len(row.cells) for row in sample if len(row.cells) > 1)
         quotes = sum(cell.count('"') for row in sample for cell in row.cells)
         return max(_hits(sample, expect), default=0), max(widths.values(), default=0), -quotes
 
-    present = [delimiter for delimiter in "\t;,|" if delimiter in text] or [","]
-    delimiter = declared or (max(present, key=fit) if len(present) > 1 else present[0])
-    return split(text, delimiter), delimiter, text.endswith("\n")
+    start = "".join(islice(filter(None, lines), 10 * SAMPLE_ROWS))
+    present = [delimiter for delimiter in "\t;,|" if delimiter in start] or [","]
+    return max(present, key=fit) if len(present) > 1 else present[0]

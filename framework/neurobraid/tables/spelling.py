@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 GAPS = frozenset({"", "na", "n/a", "n.a.", "nan", "-nan", "#n/a", "<na>", "null", "missing", ".", "?", "#null!"})
+LONGEST_GAP = max(map(len, GAPS))
 DASHES = frozenset({"-", "--", "\N{EN DASH}", "\N{EM DASH}"})
 """A gap among numbers. Among words, a dash may mean negative."""
 
@@ -23,6 +24,8 @@ _NUMBER = {
     )
     for mark, other in _OTHER.items()
 }
+NUMBER = re.compile("|".join(number.pattern for number in _NUMBER.values()))
+"""A number under either decimal mark."""
 _PLAIN = {
     mark: str.maketrans({mark: ".", _MINUS: "-", **dict.fromkeys(other + _SPACERS)}) for mark, other in _OTHER.items()
 }
@@ -35,11 +38,20 @@ _SWITCHES = {"true": "yes", "false": "no", "y": "yes", "n": "no"}
 
 
 def casefold(name: str) -> str:
-    """What is left of a name when letter case and stray spaces do not count."""
+    """What is left of a name when letter case and stray spaces do not count.
+
+    >>> casefold(" Left  Putamen")
+    'left putamen'
+    """
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 fold = casefold
+
+
+def column_key(name: str) -> str:
+    """What the spellings of one column's name share: ``Acq Date`` and ``acq_date``."""
+    return casefold(name.replace("_", " "))
 
 
 def is_gap(cell: str, *, among_numbers: bool = False) -> bool:
@@ -74,14 +86,13 @@ def is_summary_row(cells: Sequence[str]) -> bool:
     return casefold(first).rstrip(":") in _SUMMARIES and bool(rest) and all(map(is_number, rest))
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
+def decimal_marks(cells: Collection[str]) -> set[str]:
     """The decimal marks that some cell proves. 0,5 and 1.234,5 prove a comma; 1,234 proves nothing."""
-    marks: set[str] = set()
-    for cell in cells:
-        for mark, other in _OTHER.items():
-            if mark not in marks and mark in cell and is_number(cell, mark) and not is_number(cell, other):
-                marks.add(mark)
-    return marks
+    return {
+        mark
+        for mark, other in _OTHER.items()
+        if any(mark in cell and is_number(cell, mark) and not is_number(cell, other) for cell in cells)
+    }
 
 
 def with_point(cell: str, marks: set[str]) -> str | None:
@@ -95,6 +106,7 @@ def with_point(cell: str, marks: set[str]) -> str | None:
 
 
 def ambiguity(cell: str) -> str:
+    """The message for a number with two readings."""
     return (
         f'"{cell}" could be {cell.translate(_PLAIN[","])} or {cell.translate(_PLAIN["."])}. '
         "Save the numbers with a decimal point and no thousands separator."

@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,20 +15,35 @@ from neurobraid.errors import InputError
 SMALLER = "Keep only the rows and columns that the study needs."
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 LONGEST_LINE = 2**22
-_TIDY = re.compile(r"[!-~]*\n?")
 _INVISIBLE = re.compile("[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}]")
+_OTHER_FORMATS = {
+    rb"\$FL[23]": "an SPSS file. In SPSS, save it as CSV",
+    rb"<stata_dta>": "a Stata file. In Stata, run: export delimited",
+    rb"\0{12}\xc2\xea\x81|HEADER RECORD\*": "a SAS file. In SAS, use PROC EXPORT to save it as CSV",
+    rb"PAR1\x15|ARROW1\0": "a Parquet or Feather file. Load it with pandas, and save it as CSV",
+    rb"\x1f\x8b": "a gzip archive or an R data file. Unpack it, or in R use write.csv",
+    rb"%PDF-": "a PDF document. Save the table itself as CSV or xlsx",
+    rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table)": "HTML or XML. In Excel, save it as xlsx",
+}
 
 
 class Row(NamedTuple):
+    """The cells of a row, and the line of the file on which it starts."""
+
     line: int
-    cells: list[str]
+    cells: Sequence[str]
 
 
 def read_bytes(path: Path, count: int = -1) -> bytes:
-    """The first ``count`` bytes, or all of a file that is small enough."""
+    """The first ``count`` bytes of a file, or all.
+
+    Raises:
+        InputError: The file is absent, empty, or larger than a table may be.
+    """
     if not path.is_file():
         raise InputError(f"it {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
-    if not (size := path.stat().st_size):
+    size = path.stat().st_size
+    if not size:
         raise InputError("the file is empty. Save or copy it again.")
     limits.check(size, limits.TABLE_BYTES, "bytes", SMALLER)
     with path.open("rb") as file:
@@ -36,19 +51,20 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
 
 
 def check_size(rows: int, columns: int, most_rows: int = limits.ROWS) -> None:
+    """Raise InputError for a table that is past a limit."""
     limits.check(rows, most_rows, "rows", SMALLER)
     limits.check(columns, limits.COLUMNS, "columns", SMALLER)
     limits.check(rows * columns, limits.CELLS, "cells", SMALLER)
 
 
 def decode(content: bytes) -> str:
-    """The text of a file that was saved as UTF-8, UTF-16 or Windows-1252, with no byte-order mark and bare line feeds.
+    r"""The text of a file saved as UTF-8, UTF-16 or Windows-1252, with no byte-order mark and bare line feeds.
 
     Raises:
         InputError: The bytes are not text in one of these encodings.
 
-    >>> decode("Gen\N{LATIN SMALL LETTER E WITH GRAVE}ve".encode("utf-16")).encode()
-    b'Gen\\xc3\\xa8ve'
+    >>> decode("age\r\n".encode("utf-16"))
+    'age\n'
     """
     # The library's own ranking suits prose. In a table, the strictest encoding that fits is the right one.
     fitting = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
@@ -59,8 +75,16 @@ def decode(content: bytes) -> str:
 
 
 def read_text(path: Path) -> tuple[str, str | None]:
-    """The text, and the delimiter if Excel's ``sep=`` line declares one. Every line ends in a bare line feed."""
-    text = decode(read_bytes(path))
+    """A table's text, and the delimiter if Excel's ``sep=`` line declares one.
+
+    Raises:
+        InputError: The file is not text, or is past a limit. A known format is named, with how to convert it.
+    """
+    content = read_bytes(path)
+    for signature, what in _OTHER_FORMATS.items():
+        if re.match(signature, content[:200]):
+            raise InputError(f"this is {what}.")
+    text = _visible(decode(content))
     # Room for an empty line after every row, and for the million empty rows that a spreadsheet can leave below.
     limits.check(text.count("\n"), 2**21, "lines", SMALLER)
     if declared := re.match(r'"?sep=([^"\n])"?(?=\n)', text):
@@ -69,31 +93,36 @@ def read_text(path: Path) -> tuple[str, str | None]:
 
 
 def tidy(cell: str) -> str:
-    return (cell if cell.isascii() else _INVISIBLE.sub("", cell)).strip()
+    """A cell without spaces around it or invisible characters in it."""
+    return _visible(cell).strip()
 
 
-def split(text: str, delimiter: str) -> Iterator[Row]:
-    """The rows that are not empty, as stripped cells."""
-    # A lenient reader accepts spaces after a quoted cell, but lets a stray quotation mark swallow the rows below it.
-    lines: list[str] = []
+def _visible(text: str) -> str:
+    return text if text.isascii() else _INVISIBLE.sub("", text)
 
-    def feed() -> Iterator[str]:
-        for found in re.finditer(r".+\n?|\n", text):
-            if found.end() - found.start() > LONGEST_LINE:
-                raise InputError(f"a line is over {LONGEST_LINE:,} characters long. {SMALLER}")
-            lines.append(found[0])
-            yield found[0]
 
-    line = 1
+def split(lines: Sequence[str], delimiter: str, most_rows: int) -> tuple[list[int], list[Sequence[str]]]:
+    """The first rows that are not empty, up to ``most_rows``: the line on which each starts, and its unstripped cells.
+
+    Raises:
+        InputError: A quotation mark is not closed.
+    """
+    starts: list[int] = []
+    rows: list[Sequence[str]] = []
+    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    start = 1
     try:
-        for cells in csv.reader(feed(), delimiter=delimiter, skipinitialspace=True):
-            if len(lines) > 1:
-                next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-            if len(lines) > 1 or not _TIDY.fullmatch(lines[0]):
-                cells = list(map(tidy, cells))
-            if any(cells):
-                yield Row(line, cells)
-            line += len(lines)
-            lines.clear()
+        for cells in reader:
+            end = reader.line_num
+            # The lenient reader accepts spaces after a quoted cell, but lets a stray quotation mark swallow rows.
+            if end > start:
+                next(csv.reader(lines[start - 1 : end], delimiter=delimiter, skipinitialspace=True, strict=True))
+            if cells and (cells[0].strip() or "".join(cells).strip()):
+                starts.append(start)
+                rows.append(tuple(cells))
+                if len(rows) == most_rows:
+                    break
+            start = end + 1
     except csv.Error:
-        raise InputError(f"line {line} has an unclosed quotation mark, or an endless cell. Repair it.") from None
+        raise InputError(f"line {start} has an unclosed quotation mark, or an endless cell. Repair it.") from None
+    return starts, rows

@@ -5,6 +5,7 @@ import zipfile
 import pandas as pd
 import pytest
 import xlsxwriter
+import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -82,7 +83,9 @@ def test_a_column_proves_its_own_decimal_mark(tmp_path, cells, values):
     assert read(tmp_path, "subject\tx\n" + "".join(f"s\t{cell}\n" for cell in cells)).values("x") == values
 
 
-@pytest.mark.parametrize("text", ["subject\tx\na\t7\nb\t1,234\n", "subject;x;y\na;7;0,5\nb;1.234;1\n"])
+@pytest.mark.parametrize(
+    "text", ["subject\tx\na\t7\nb\t1,234\n", "subject;x\na;987\nb;1.234\n", 'subject,x,y\na,7,"0,5"\nb,1.234,1\n']
+)
 def test_a_number_with_two_readings_is_refused(tmp_path, text):
     with pytest.raises(InputError, match=r'line 3, column "x": "1.234" could be'):
         read(tmp_path, text).values("x")
@@ -99,7 +102,9 @@ def test_a_number_with_two_readings_is_refused(tmp_path, text):
         (b'subject,x\na,"open\nb,2\nc,3\n', "line 2 has an unclosed quotation mark"),
         (b"subject\0\x81\x8d", "is not text"),
         (b"PK\x03\x04 cut short", "damaged"),
-        (b"\xd0\xcf\x11\xe0 old", "Save it as xlsx"),
+        (b"\xd0\xcf\x11\xe0 old", "damaged"),
+        (b"$FL2@(#) IBM SPSS\0", "an SPSS file"),
+        (b"<html><table><tr><td>subject", "HTML"),
         pytest.param(b"subject\n" + b"a\n" * (limits.ROWS + 1), "more than 200,000 rows", id="rows"),
         pytest.param(b"subject" + b",a" * limits.COLUMNS + b"\n", "5,001 columns", id="columns"),
     ],
@@ -124,6 +129,54 @@ def test_a_workbook_gives_the_text_that_excel_shows(tmp_path):
     assert table.cells("subject") == ["7", "007", "NA"]
     assert table.cells("x") == ["0.3", "2024-03-01", "TRUE"]
     assert table.lines == (4, 5, 6)
+
+
+def save_xls(path, rows):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("data")
+    for line, row in enumerate(rows):
+        for place, cell in enumerate(row):
+            style = xlwt.easyxf(num_format_str="D-MMM-YY" if isinstance(cell, datetime.date) else "General")
+            sheet.write(line, place, cell, style)
+    book.save(path)
+
+
+def save_ods(path, rows):
+    pd.DataFrame(rows, dtype=object).to_excel(path, engine="odf", header=False, index=False)
+
+
+@pytest.mark.parametrize(("name", "save"), [("a.xls", save_xls), ("a.ods", save_ods)])
+def test_xls_and_ods_give_their_csv_twin_or_one_line_if_damaged(tmp_path, name, save):
+    rows = [["Title"], ["subject", "größe", "seen"], ["007", 1.25, datetime.date(2024, 3, 1)], [7, "#NULL!", "-"]]
+    save(path := tmp_path / name, rows)
+    table, twin = read_table(path), read(tmp_path, "Title\nsubject,größe,seen\n007,1.25,2024-03-01\n7,#NULL!,-\n")
+    assert (table.columns, table.lines, table.contents) == (twin.columns, twin.lines, twin.contents)
+    assert table.values("größe") == ["1.25", ""]
+    whole = path.read_bytes()
+    for kept in range(8, len(whole) * 3 // 4, len(whole) // 20):
+        path.write_bytes(whole[:kept])
+        with pytest.raises(InputError, match="damaged"):
+            read_table(path)
+
+
+def test_a_small_ods_file_that_repeats_a_row_a_million_times_is_refused(tmp_path):
+    save_ods(tmp_path / "a.ods", [["subject", "x"], ["a", 1]])
+    with zipfile.ZipFile(tmp_path / "a.ods") as source, zipfile.ZipFile(tmp_path / "b.ods", "w") as target:
+        for name in source.namelist():
+            repeated = b'<table:table-row table:number-rows-repeated="1000000">'
+            target.writestr(name, source.read(name).replace(b"<table:table-row>", repeated))
+    with pytest.raises(InputError, match="1,000,000 rows"):
+        read_table(tmp_path / "b.ods")
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_a_point_groups_thousands_where_another_column_has_a_decimal_comma(tmp_path, delimiter):
+    text = "subject;volume;age\n" + "a;987;60\n" * 1500 + "b;1.204;61,5\n"
+    assert read(tmp_path, text.replace(";", delimiter)).values("volume")[-2:] == ["987", "1204"]
+
+
+def test_three_decimals_in_a_semicolon_table_with_no_decimal_comma_are_decimals(tmp_path):
+    assert read(tmp_path, "subject;thickness\na;2.345\nb;3\n").values("thickness") == ["2.345", "3"]
 
 
 def test_a_subject_merged_over_visits_belongs_to_each(tmp_path):
