@@ -1,6 +1,5 @@
-"""The commands that train on a new cohort table, or score it."""
+"""A study file for a new cohort table, and the commands that train on the table or score it."""
 
-import json
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,58 +7,137 @@ from typing import Any
 
 import yaml
 
-from neurobraid.contracts import Kind, Modality
+from neurobraid.contracts import Kind, Modality, Model
+from neurobraid.files import atomic
 from neurobraid.host import installed
 from neurobraid.shipped import shipped_bundles
-from neurobraid.tables.categories import key, ordered, unified
+from neurobraid.tables import casefold, category_key, is_unknown
+from neurobraid.tables.categories import ordered, unified
 
-RUN = "python -m monai.bundle run --config_file"
-LABEL_NAMES = ("label", "diagnosis", "dx", "dx_group", "group", "class", "status", "outcome")
+LABEL_NAMES = ("label", "diagnosis", "dx", "dx_group", "research group", "group", "class", "status", "outcome")
 CONTROLS = frozenset({"control", "controls", "healthy", "healthy control", "hc", "cn", "nc", "normal", "benign", "no"})
+BLANKS = ("MODALITY", "COLUMN", "DISEASE")
+"""What the study file holds where only the user knows the value."""
 
 
-def next_steps(cohort: Path, columns: Mapping[str, Sequence[str]], scans: Sequence[str]) -> list[str]:
-    """``scans`` are the columns of files. One that was found by a pattern has no known modality."""
-    offers = installed().offered(Modality)
-    known = [name for name in scans if name in offers]
-    not_connectomes = [
-        name for name in known if getattr(offers[name].plugin, "kind", None) in (Kind.IMAGE, Kind.VECTOR)
-    ]
-    bundle = "cross_view_gat" if not_connectomes and len(not_connectomes) == len(scans) else "mx_arm"
-    used = [name for name in scans if bundle != "mx_arm" or name not in not_connectomes]
-    defaults = _default_views(bundle)
-    words = ["--cohort", str(cohort), "--output_dir", "runs/first", *_label(columns)]
-    if not set(used) <= set(defaults):
-        views = {name: defaults.get(name, {"modality": name if name in known else "MODALITY"}) for name in used}
-        words += ["--views", json.dumps(views)]
-    if bundle == "mx_arm" and len(used) > 1 and next(iter(defaults), None) not in used:
-        words += ["--main_view", max(used, key=lambda name: sum(map(bool, columns[name])))]
-    blanks = [blank for blank in ("MODALITY", "COLUMN", "DISEASE") if any(blank in word for word in words)]
-    lines = [
-        f"Next, train{', with your own value for ' + ' and '.join(blanks) if blanks else ''}:",
-        f"  neurobraid init {bundle} {bundle}",
-        f"  {RUN} {bundle}/configs/train.yaml {shlex.join(words)}",
-    ]
+def next_steps(cohort: Path, columns: Mapping[str, Sequence[str]], modalities: Mapping[str, str]) -> list[str]:
+    """Write a study file beside a cohort table, unless there is one, and say what to run.
+
+    Args:
+        cohort: The table's file.
+        columns: Its cells.
+        modalities: For each column of scans, the modality that found them; "" where a pattern did.
+    """
+    study = {"cohort": str(cohort), **_label(columns), **_model_and_views(columns, modalities)}
+    text = yaml.safe_dump(study, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    path = cohort.with_suffix(".yaml")
+    if not path.exists():
+        with atomic(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+        lines = [f"Wrote {path}, a first study of it:"]
+    else:
+        lines = [f"{path} exists, and is left as it is. A first study of this table would be:"]
+    lines += [f"  {line}" for line in text.splitlines()]
+    blanks = [blank for blank in BLANKS if f": {blank}" in text]
+    lines.append(f"Next, put your own {' and '.join(blanks)} in {path}, and train:" if blanks else "Next, train:")
+    lines.append(f"  neurobraid train {shlex.quote(str(path))} -o runs/first")
     if "COLUMN" in blanks:
-        scoring = shlex.join(["--cohort", str(cohort), "--output_dir", "runs/new"])
-        lines += ["Or score it with a trained bundle:", f"  {RUN} runs/first/bundle/configs/inference.json {scoring}"]
+        lines.append("Or score the table with a trained bundle:")
+        lines.append(f"  neurobraid predict runs/first/bundle {shlex.quote(str(cohort))} -o runs/new")
     return lines
 
 
-def _default_views(bundle: str) -> dict[str, Any]:
-    """Keyed by the column that each one reads."""
-    config = shipped_bundles()[bundle] / "configs" / "train.yaml"
-    views = yaml.safe_load(config.read_text(encoding="utf-8"))["views"]
-    return {view.get("column", name): view for name, view in views.items()}
+def modality_class(name: str) -> type[Modality]:
+    """The installed modality of this name."""
+    plugin = installed().offer(Modality, name).plugin
+    assert issubclass(plugin, Modality)
+    return plugin
 
 
-def _label(columns: Mapping[str, Sequence[str]]) -> list[str]:
-    names = {key(name): name for name in columns}
-    if (label := next((names[name] for name in LABEL_NAMES if name in names), None)) is None:
-        return ["--label", "COLUMN", "--positive", "DISEASE"]
-    words = [] if key(label) == "label" else ["--label", label]
-    classes = ordered(unified(columns[label]))
-    if len(classes) == 2 and classes != ["0", "1"]:
-        ill = [name for name in classes if key(name) not in CONTROLS]
-        words += ["--positive", ill[0] if len(ill) == 1 else "DISEASE"]
-    return words
+def _label(columns: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    names = {casefold(name): name for name in columns}
+    label = next((names[name] for name in LABEL_NAMES if name in names), None)
+    if label is None:
+        return {"label": "COLUMN", "positive": "DISEASE"}
+    classes = ordered(unified([cell for cell in columns[label] if not is_unknown(cell)]))
+    if len(classes) != 2 or classes == ["0", "1"]:
+        return {"label": label}
+    ill = [name for name in classes if category_key(name) not in CONTROLS]
+    return {"label": label, "positive": ill[0] if len(ill) == 1 else "DISEASE"}
+
+
+def _model_and_views(columns: Mapping[str, Sequence[str]], modalities: Mapping[str, str]) -> dict[str, Any]:
+    """The shipped recipe that suits most of the scans, with a view for each column that its model can read."""
+    filled = {name: {row for row, cell in enumerate(columns[name]) if cell} for name in modalities}
+    anatomies = [
+        name
+        for name, modality in modalities.items()
+        if modality and getattr(modality_class(modality), "is_anatomy", False)
+    ]
+    guided = [
+        name
+        for name, modality in modalities.items()
+        if modality and getattr(modality_class(modality), "takes_anatomy", False)
+    ]
+    anatomy = max(anatomies, key=len, default=None) if guided else None  # The longer name is "..._nearest".
+    # Scans that guide others are a view themselves only if some visit has nothing else.
+    others = set().union(*(rows for name, rows in filled.items() if name not in anatomies))
+    wanted = {
+        name: modality
+        for name, modality in modalities.items()
+        if not (anatomy and name in anatomies and filled[name] <= others)
+    }
+
+    recipes = [
+        yaml.safe_load((folder / "configs" / "train.yaml").read_text(encoding="utf-8"))
+        for folder in shipped_bundles().values()
+    ]
+    recipe = max(recipes, key=lambda recipe: _suitability(recipe, wanted))
+    views = {}
+    for column, modality in wanted.items():
+        if _can_read(recipe, modality):
+            own = _own_views(recipe, modality) or {column: {"modality": modality or "MODALITY"}}
+            for name, view in own.items():
+                view = {key: value for key, value in view.items() if key != "optional"} | {"column": column}
+                if anatomy and column in guided:
+                    view["anatomy"] = anatomy
+                views[column if len(own) == 1 else f"{column}_{name}"] = view
+
+    study = {"model": {"name": recipe["model"]["name"]}, "views": views}
+    if len({view["column"] for view in views.values()}) > 1 and "main_view" in recipe:
+        main_views = _covering({name: filled[view["column"]] for name, view in views.items()}, list(recipe["views"]))
+        study["main_view"] = main_views[0] if len(main_views) == 1 else main_views
+    return study
+
+
+def _own_views(recipe: Mapping[str, Any], modality: str) -> dict[str, dict[str, Any]]:
+    return {name: view for name, view in recipe["views"].items() if view["modality"] == modality}
+
+
+def _can_read(recipe: Mapping[str, Any], modality: str) -> bool:
+    """Whether the recipe's model accepts what a modality gives. Files that a pattern found are taken for matrices."""
+    model = installed().offer(Model, recipe["model"]["name"]).plugin
+    assert issubclass(model, Model)
+    if not modality:
+        return Kind.MATRIX in model.accepts
+    plugin = modality_class(modality)
+    if plugin.default_connectome and Kind.MATRIX in model.accepts:
+        return True
+    return (Kind.VECTOR if plugin.kind is Kind.VOLUME else plugin.kind) in model.accepts
+
+
+def _suitability(recipe: Mapping[str, Any], modalities: Mapping[str, str]) -> tuple[int, int]:
+    """How many columns a recipe can read, and how many of them it was made for."""
+    readable = sum(_can_read(recipe, modality) for modality in modalities.values())
+    return readable, sum(bool(_own_views(recipe, modality)) for modality in modalities.values())
+
+
+def _covering(rows: Mapping[str, set[int]], usual: Sequence[str]) -> list[str]:
+    """A few views that leave no row without one: the fullest first, and of equals the recipe's first."""
+    names = sorted(rows, key=lambda name: usual.index(name) if name in usual else len(usual))
+    chosen, waiting = [], set().union(*rows.values())
+    while waiting:
+        counts = {name: len(rows[name] & waiting) for name in names}
+        chosen.append(max(names, key=counts.__getitem__))
+        waiting -= rows[chosen[-1]]
+    return chosen

@@ -2,28 +2,32 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from fnmatch import fnmatch
+from functools import cached_property
 from pathlib import Path
 
-from neurobraid.cohort.identifiers import bare
+from neurobraid.cohort.dates import as_day
+from neurobraid.cohort.identifiers import bare, image_id
 from neurobraid.contracts import Found, Modality
 from neurobraid.errors import InputError, choices
 from neurobraid.host import installed
 from neurobraid.imaging.bids import subject_and_visit
 from neurobraid.progress import counted
 from neurobraid.tables import read_table
+from neurobraid.tables.paths import absolute
 
-Finder = Callable[[Sequence[Path]], Iterable[Found]]
+_Finder = Callable[[Sequence[Path]], Iterable[Found]]
 NOT_SCANS = ("sourcedata", "code", "stimuli")
 """Folders of a BIDS data set. The first holds the DICOM that the rest was converted from."""
 
 
 @dataclass(frozen=True)
-class Scan:
-    """One candidate for one cell of the cohort table."""
+class Candidate:
+    """A scan that could fill one cell of the cohort table."""
 
     column: str
     subject: str
@@ -32,55 +36,59 @@ class Scan:
     day: date | None = None
     preferred: tuple[bool, ...] = ()
     """For each of the user's preferences, whether it is met."""
+    modality: str = ""
+    """The name of the one that found it. Empty for a scan that a pattern found."""
+    traits: Mapping[str, str] = field(default_factory=dict)
+    image: str = ""
+    """Its id in LONI's archive."""
 
 
 @dataclass
 class Search:
+    """One search for scans. ``run`` returns them, and fills in ``passed_over`` and ``notes``."""
+
     roots: Sequence[Path]
     modalities: Sequence[str] = ()
     """The ones to ask. Empty: all, unless there are ``patterns``."""
     patterns: Mapping[str, str] = field(default_factory=dict)
     """Further columns, each with a pattern for its files' names."""
     prefer: Sequence[str] = ()
-    """Each is ``text`` or ``column:text``, to look for in paths."""
+    """Each is ``text`` or ``column:text``, to look for in paths and in traits such as the tracer."""
     ignore: Sequence[str] = ()
     ids_from_folders: bool = False
+    passed_over: list[tuple[Candidate, str]] = field(default_factory=list)
+    """Scans of another tracer than the preferred one, and a phrase that says so."""
     notes: list[str] = field(default_factory=list)
 
-    def scans(self) -> list[Scan]:
-        finders = self._finders()
-        files = self._files()
-        ordered, days = sorted(files), _session_days(files, self.notes)
-        scans: dict[tuple[object, ...], Scan] = {}
-        for column, find in counted(finders.items(), len(finders), "Looking for scans"):
-            wishes = self._wishes(column, finders)
-            # A modality may choose among a visit's files by itself, so it is also shown the preferred ones alone.
-            subsets = [[file for file in ordered if _holds(files[file], wish)] for wish in wishes]
-            subsets += [sorted(set(subsets[0]).intersection(*subsets))] if len(subsets) > 1 else []
-            for found in self._asked(column, find, [ordered, *subsets]):
-                inside = [self._inside(path) for path in found.paths]
-                subject = _top_folder(inside[0], found.subject) if self.ids_from_folders else found.subject
-                day = as_day(found.visit) or days.get((bare(found.subject), bare(found.visit)))
-                preferred = tuple(all(_holds(path.as_posix().casefold(), wish) for path in inside) for wish in wishes)
-                key = column, subject, found.visit, tuple(path.resolve() for path in found.paths)
-                scans.setdefault(key, Scan(column, subject, found.visit, found.paths, day, preferred))
+    def run(self) -> list[Candidate]:
+        """Every scan that was found. Those of one column agree in their traits, such as the tracer.
+
+        Raises:
+            InputError: A root is no folder, a modality or a preferred column is unknown, or nothing is a scan.
+        """
+        finders, files = self._finders(), self._files()
+        days = self._session_days(files)
+        scans = []
+        for name, find in counted(finders.items(), len(finders), "Looking for scans"):
+            found = [self._candidate(name, scan, days) for scan in self._ask(name, find, files)]
+            if not found and (self.modalities or self.patterns):
+                self.notes.append(f'Nothing was found for "{name}".')
+            scans += self._by_traits(name, found)
         if not scans:
             raise InputError(
                 f"none of the {len(files):,} files below {' and '.join(map(str, self.roots))} is a scan of "
                 f'{", ".join(finders)}. Check the folder, or name the files, as in: --column "fa=*_fa.csv"'
             )
-        found_columns = {scan.column for scan in scans.values()}
-        self.notes += [
-            f'Nothing was found for "{name}".'
-            for name in (*self.modalities, *self.patterns)
-            if name not in found_columns
-        ]
-        return list(scans.values())
+        columns = {*finders, *(scan.column for scan in scans)}
+        for scope, colon, text in (wish.partition(":") for wish in self.prefer):
+            if colon and scope not in columns:
+                raise InputError(f'--prefer {scope}:{text}: there is no column "{scope}". {choices(scope, columns)}')
+        return [replace(scan, preferred=self._preferred(scan)) for scan in scans] if self.prefer else scans
 
-    def _finders(self) -> dict[str, Finder]:
+    def _finders(self) -> dict[str, _Finder]:
         host = installed()
         self.notes += [f"Some scans may be missed, because {fault}" for fault in host.faults]
-        finders: dict[str, Finder] = {}
+        finders: dict[str, _Finder] = {}
         for name in self.modalities or ([] if self.patterns else sorted(host.offered(Modality))):
             plugin = host.offer(Modality, name).plugin
             assert issubclass(plugin, Modality)
@@ -88,48 +96,112 @@ class Search:
                 finders[name] = plugin.find
         return finders | {name: _matching(pattern) for name, pattern in self.patterns.items()}
 
-    def _asked(self, column: str, find: Finder, lists: list[list[Path]]) -> list[Found]:
-        """One plugin's fault does not stop the others."""
+    def _ask(self, name: str, find: _Finder, files: Mapping[Path, str]) -> list[Found]:
+        """One finder's scans, each once. Its fault does not stop the others."""
+        # A modality may choose among a visit's files by itself, so it is also shown the preferred ones alone.
+        wishes = [text for scope, text in self._wishes() if scope in ("", name) or scope.startswith(f"{name}_")]
+        filters = [[], *([wish] for wish in wishes), *([wishes] if len(wishes) > 1 else [])]
+        found: dict[tuple[object, ...], Found] = {}
         try:
-            return [found for files in lists if files for found in find(files)]
+            for wanted in filters:
+                shown = list(files)
+                for wish in wanted:
+                    shown = [file for file in shown if _holds(files[file], wish)]
+                for scan in find(shown) if shown else ():
+                    found.setdefault((scan.subject, scan.visit, *map(_identity, scan.paths)), scan)
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            self.notes.append(f'There is no column "{column}", because its search failed: {" ".join(cause.split())}')
+            self.notes.append(f'There is no column "{name}", because its search failed: {" ".join(cause.split())}')
             return []
+        return list(found.values())
 
-    def _wishes(self, column: str, columns: Mapping[str, Finder]) -> list[str]:
-        wishes = []
-        for wish in self.prefer:
-            scope, colon, text = wish.partition(":")
-            if colon and scope not in columns:
-                raise InputError(f'--prefer {wish}: there is no column "{scope}". {choices(scope, columns)}')
-            if not colon or scope == column:
-                wishes.append(text if colon else wish)
-        return wishes
+    def _candidate(self, name: str, found: Found, days: Mapping[tuple[str, str], date]) -> Candidate:
+        inside = self._inside(found.paths[0])
+        subject = inside.split("/")[1] if self.ids_from_folders and "/" in inside else found.subject
+        day = days.get((bare(found.subject), bare(found.visit))) or found.date or as_day(found.visit)
+        modality = "" if name in self.patterns else name
+        return Candidate(name, subject, found.visit, found.paths, day, (), modality, found.traits, image_id(inside))
 
-    def _inside(self, path: Path) -> Path:
+    def _by_traits(self, name: str, scans: list[Candidate]) -> list[Candidate]:
+        """Keep the preferred tracer, or else give each its own column. The same holds for any other trait."""
+        for trait in sorted({trait for scan in scans for trait in scan.traits}):
+            counts = Counter(scan.traits.get(trait, "unknown") for scan in scans)
+            if len(counts.keys() - {"unknown"}) < 2:
+                continue
+            held = " and ".join(f"{value} ({count:,})" for value, count in counts.most_common())
+            chosen = self._chosen(name, trait, scans)
+            if chosen is None:
+                self.notes.append(
+                    f"The {name} scans differ in their {trait}: {held}. Each gets a column of its own. To keep one "
+                    f"alone, give --prefer {name}:{counts.most_common(1)[0][0]}."
+                )
+                scans = [
+                    replace(scan, column=_joined(scan.column, scan.traits.get(trait, "unknown"))) for scan in scans
+                ]
+                continue
+            value, wish = chosen
+            self.notes.append(f"The {name} scans differ in their {trait}: {held}. Only {value} is kept, as preferred.")
+            kept = []
+            for scan in scans:
+                if scan.traits.get(trait) == value or (trait not in scan.traits and self._meets(scan, wish)):
+                    kept.append(scan)
+                else:
+                    self.passed_over.append((scan, f"the {trait} is {scan.traits.get(trait, 'unknown')}, not {value}"))
+            scans = kept
+        return scans
+
+    def _chosen(self, name: str, trait: str, scans: list[Candidate]) -> tuple[str, str] | None:
+        """The value of a trait that the first preference to single one out names, and that preference."""
+        for wish in (text for scope, text in self._wishes() if scope in ("", name)):
+            values = {scan.traits[trait] for scan in scans if trait in scan.traits and self._meets(scan, wish)}
+            if len(values) == 1:
+                return values.pop(), wish
+        return None
+
+    def _wishes(self) -> list[tuple[str, str]]:
+        """Each preference's column, or "" for all, and its text."""
+        parts = (wish.partition(":") for wish in self.prefer)
+        return [(scope, text) if colon else ("", scope) for scope, colon, text in parts]
+
+    def _preferred(self, scan: Candidate) -> tuple[bool, ...]:
+        scopes = "", scan.modality, scan.column
+        return tuple(self._meets(scan, text) for scope, text in self._wishes() if scope in scopes)
+
+    def _meets(self, scan: Candidate, wish: str) -> bool:
+        in_traits = any(_holds(value.casefold(), wish) for value in scan.traits.values())
+        return in_traits or all(_holds(self._inside(path).casefold(), wish) for path in scan.paths)
+
+    def _inside(self, path: Path) -> str:
         """From the name of the folder that was given, so that the folders above it decide nothing."""
-        roots = (root for root in map(absolute, self.roots) if path.is_relative_to(root))
-        return path.relative_to(next(roots, path).parent)
+        text = path.as_posix()
+        for root, name in self._root_names:
+            if f"{text}/".startswith(f"{root}/"):
+                return name + text[len(root) :]
+        return path.name
+
+    @cached_property
+    def _root_names(self) -> list[tuple[str, str]]:
+        return [(root.as_posix(), root.name) for root in map(absolute, self.roots)]
 
     def _files(self) -> dict[Path, str]:
         """Each file, with the text that ``prefer`` and ``ignore`` look in. Links are followed, each folder once."""
         files, seen = {}, set()
         for root in self.roots:
             if not root.is_dir():
-                raise InputError(f"{root} is not a folder. Give the folder that holds the scans.")
-            root = absolute(root)
-            for folder, folders, names in os.walk(root, followlinks=True, onerror=self._unreadable):
-                if (real := os.path.realpath(folder)) in seen:
+                remedy = "Unpack it, and give" if root.suffix in (".zip", ".gz", ".tar") else "Give"
+                raise InputError(f"{root} is not a folder. {remedy} the folder that holds the scans.")
+            for folder, folders, names in os.walk(absolute(root), followlinks=True, onerror=self._unreadable):
+                here = Path(folder)
+                if _identity(here) in seen:
                     folders.clear()
                     continue
-                seen.add(real)
-                here, skipped = Path(folder), NOT_SCANS if "dataset_description.json" in names else ()
+                seen.add(_identity(here))
+                skipped = NOT_SCANS if "dataset_description.json" in names else ()
                 if "sourcedata" in skipped and "sourcedata" in folders:
                     self.notes.append(f"{here / 'sourcedata'} is searched only if you give it as a folder of its own.")
                 folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in skipped)
-                above = here.relative_to(root.parent).as_posix()
-                for name in names:
+                above = self._inside(here)
+                for name in sorted(names):
                     text = f"{above}/{name}".casefold()
                     if not name.startswith(".") and not any(_holds(text, unwanted) for unwanted in self.ignore):
                         files[here / name] = text
@@ -138,20 +210,37 @@ class Search:
     def _unreadable(self, error: OSError) -> None:
         self.notes.append(f"{error.filename} was not searched: {error.strerror}.")
 
+    def _session_days(self, files: Mapping[Path, str]) -> dict[tuple[str, str], date]:
+        """When each BIDS session took place, where a sessions or scans table says."""
+        days: dict[tuple[str, str], date] = {}
+        for file, text in files.items():
+            if not text.endswith(("_sessions.tsv", "_scans.tsv")) or not file.name.startswith("sub-"):
+                continue
+            subject, visit = subject_and_visit(file)
+            try:
+                table = read_table(file, expect=("acq_time",))
+                times = table.cells("acq_time") if table.has("acq_time") else []
+                visits = table.cells("session_id") if table.has("session_id") else [visit] * len(table)
+            except InputError as error:
+                self.notes.append(f"No dates were taken from {error}")
+                continue
+            for visit, day in zip(visits, map(as_day, times), strict=False):
+                if day and day.year > 1925:  # BIDS marks a date that was shifted for privacy by a year up to 1925.
+                    days.setdefault((bare(subject), bare(visit)), day)
+        return days
 
-def absolute(path: Path) -> Path:
-    """Links stay as they are: in a DataLad data set they lead away from the sidecars."""
-    return Path(os.path.normpath(path.absolute()))
+
+def _identity(path: Path) -> object:
+    """What the links to one file or folder share."""
+    try:
+        status = path.stat()
+    except OSError:
+        return path
+    return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
 
 
-def as_day(text: str) -> date | None:
-    """A date that starts with its year, as DICOM, BIDS and workbooks give it. Other orders are ambiguous."""
-    if found := re.fullmatch(r"((?:18|19|20)\d\d)[-/.]?(\d\d)[-/.]?(\d\d)(?:[T ].*)?", bare(text).upper()):
-        try:
-            return date(*map(int, found.groups()))
-        except ValueError:
-            pass
-    return None
+def _joined(column: str, value: str) -> str:
+    return column + "_" + re.sub(r"\W", "", value.lower())
 
 
 def _holds(text: str, wanted: str) -> bool:
@@ -159,11 +248,7 @@ def _holds(text: str, wanted: str) -> bool:
     return wanted in text or ("*" in wanted and fnmatch(text, f"*{wanted}*"))
 
 
-def _top_folder(inside: Path, otherwise: str) -> str:
-    return inside.parts[1] if len(inside.parts) > 1 else otherwise
-
-
-def _matching(pattern: str) -> Finder:
+def _matching(pattern: str) -> _Finder:
     def find(files: Sequence[Path]) -> Iterable[Found]:
         for file in files:
             if file.match(pattern):
@@ -171,22 +256,3 @@ def _matching(pattern: str) -> Finder:
                 yield Found(subject, (file,), visit)
 
     return find
-
-
-def _session_days(files: Iterable[Path], notes: list[str]) -> dict[tuple[str, str], date]:
-    """When each BIDS session took place, where a sessions or scans table says."""
-    days: dict[tuple[str, str], date] = {}
-    for file in files:
-        if file.name.startswith("sub-") and file.name.endswith(("_sessions.tsv", "_scans.tsv")):
-            subject, visit = subject_and_visit(file)
-            try:
-                table = read_table(file, expect=("acq_time",))
-                times = table.cells("acq_time") if table.has("acq_time") else []
-                visits = table.cells("session_id") if table.has("session_id") else [visit] * len(table)
-            except InputError as error:
-                notes.append(f"No dates were taken from {error}")
-                continue
-            for visit, day in zip(visits, map(as_day, times), strict=False):
-                if day and day.year > 1925:  # BIDS marks a date that was shifted for privacy by a year up to 1925.
-                    days.setdefault((bare(subject), bare(visit)), day)
-    return days

@@ -1,128 +1,195 @@
 """Joins scans to the rows of a sheet, one row for each visit, and keeps account of whatever is left over."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from neurobraid.cohort.discovery import Scan, as_day
-from neurobraid.cohort.identifiers import bare, match
-from neurobraid.cohort.sheet import Sheet, relative
+from neurobraid.cohort.dates import as_day
+from neurobraid.cohort.discovery import Candidate
+from neurobraid.cohort.identifiers import bare, match, same_session
+from neurobraid.cohort.sheet import Sheet
 from neurobraid.errors import InputError
-from neurobraid.tables import SEPARATOR, casefold
+from neurobraid.tables import SEPARATOR
+from neurobraid.tables.paths import relative
 
 SHOWN = 5
+NEVER = 10**6
+"""More days than lie between any two dates."""
 
 
 @dataclass
 class Visit:
+    """One row of the cohort table."""
+
     row: int
     """Of the sheet."""
     label: str = ""
     day: date | None = None
-    scans: dict[str, list[Scan]] = field(default_factory=dict)
-    """The candidates for each column."""
-
-    @property
-    def named(self) -> bool:
-        return _is_session(self.label)
+    scans: dict[str, list[Candidate]] = field(default_factory=dict)
+    """The candidates for each column. After ``Join.choose`` there is one."""
 
     def days_from(self, day: date | None) -> int | None:
+        """How far a date is from the visit's, or None if either is unknown."""
         return abs((day - self.day).days) if day and self.day else None
+
+    def add(self, scans: Sequence[Candidate]) -> None:
+        for scan in scans:
+            self.scans.setdefault(scan.column, []).append(scan)
+            self.day = self.day or scan.day
 
 
 @dataclass
 class Join:
+    """Scans and a sheet, as visits. Call ``add``, then ``choose``, then ``pair``."""
+
     sheet: Sheet
     within_days: int = 90
-    """The longest time between two scans of one visit."""
+    """The longest time between a visit and its scans."""
     one_visit: bool = False
-    """All of a subject's scans are of one visit, whatever their sessions and dates."""
+    """All of a subject's scans are of one visit, whatever their sessions."""
     visits: list[Visit] = field(default_factory=list)
-    strays: list[tuple[Scan, str]] = field(default_factory=list)
+    strays: list[tuple[Candidate, str]] = field(default_factory=list)
     """Scans with no row, and why."""
-    notes: list[str] = field(default_factory=list)
+    owners: dict[str, str] = field(default_factory=dict)
+    """The sheet's id for each id of the scans that has one."""
     _rules: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, scans: Sequence[Scan]) -> None:
-        rows = defaultdict(list)
-        for row, subject in enumerate(self.sheet.subjects):
-            rows[subject].append(row)
+    @property
+    def notes(self) -> list[str]:
+        """Each rule that was applied, with its first cases."""
+        return [f"{rule}: {some(cases)}." for rule, cases in self._rules.items() if cases]
+
+    def subject(self, visit: Visit) -> str:
+        return self.sheet.subjects[visit.row]
+
+    def add(self, scans: Sequence[Candidate], passed_over: Sequence[tuple[Candidate, str]] = ()) -> None:
+        """Give each scan to a visit, or to ``strays``, where those that the search passed over go too.
+
+        Raises:
+            InputError: A scanned subject has two rows for one visit, or the sheet's dates are needed and unclear.
+        """
+        rows = self.sheet.rows
         if self.one_visit and len(rows) < len(self.sheet.subjects):
             raise InputError("--one-visit needs a sheet with one row for each subject. Leave it out.")
-        matches = match(_ids(scans), rows)
+        self.strays += passed_over
+        self.owners, rivals = match(
+            _ids([*scans, *(scan for scan, _ in passed_over)]), rows, roster=self.sheet.has_roster_ids
+        )
         self._rules["Ids that are spelt differently were matched"] += [
-            f"{name} to {own}" for name, own in matches.pairs.items() if bare(name) != bare(own)
+            f"{name} to {own}" for name, own in self.owners.items() if bare(name) != bare(own)
         ]
         owned = defaultdict(list)
         for scan in scans:
-            if scan.subject in matches.pairs:
-                owned[matches.pairs[scan.subject]].append(scan)
-            elif rivals := matches.rivals.get(scan.subject):
-                self.strays.append((scan, f"its id is ambiguous beside {' and '.join(rivals)}"))
+            if scan.subject in self.owners:
+                owned[self.owners[scan.subject]].append(scan)
+            elif scan.subject in rivals:
+                self.strays.append((scan, f"the id is ambiguous beside {' and '.join(rivals[scan.subject])}"))
             else:
                 self.strays.append((scan, "the sheet has no such subject"))
-        for subject, own in rows.items():
-            self.visits += self._place(subject, own, owned[subject])
+        self.sheet.refuse_repeats(owned)
+        for subject in rows:
+            self.visits += self._visits_of(subject, owned.get(subject, []))
         self.visits.sort(key=lambda visit: visit.row)
-        self.notes += [f"{rule}: {some(cases)}." for rule, cases in self._rules.items() if cases]
 
-    def _place(self, subject: str, rows: list[int], scans: list[Scan]) -> list[Visit]:
-        """One subject's visits: by session where there is one, then by date, then by being the only one."""
-        labels, days = self.sheet.visits, self.sheet.days
-        visits = [Visit(row, labels[row], days[row] if days else as_day(labels[row])) for row in rows if labels]
-        if self.one_visit or not scans:
-            visits = visits or [Visit(rows[0])]
-            for scan in scans:
-                visits[0].scans.setdefault(scan.column, []).append(scan)
+    def _visits_of(self, subject: str, scans: list[Candidate]) -> list[Visit]:
+        """One subject's visits, with their scans."""
+        by_label: dict[str, Visit] = {}
+        for row in self.sheet.rows[subject]:
+            by_label.setdefault(self.sheet.label(row), Visit(row, self.sheet.label(row), self.sheet.day(row)))
+        visits = list(by_label.values())
+        if not scans:
             return visits
+        named_rows = self._image_rows(subject)
         groups = defaultdict(list)
         for scan in scans:
-            groups[scan.column, scan.visit].append(scan)
-        counts = Counter(column for column, _ in groups)
+            if scan.image in named_rows:
+                by_label[self.sheet.label(named_rows[scan.image])].add([scan])
+                self._rules["Scans were joined by their image id"].append(f"{subject} (I{scan.image})")
+            elif scan.day and self.sheet.date_problem:
+                raise self.sheet.date_problem
+            elif all(self._too_far(visit, scan.day) for visit in visits):
+                self.strays.append((scan, f"the sheet has no date within {self.within_days} days (see --within-days)"))
+            elif self.one_visit:
+                visits[0].add([scan])
+            else:
+                groups[scan.column, scan.visit].append(scan)
+        self._place(subject, visits, groups)
+        if self.sheet.visits:
+            return visits
+        visits = sorted((visit for visit in visits if visit.scans), key=lambda visit: visit.label) or visits
+        if len(visits) > 1 and self.sheet.table:
+            self._rules["The sheet's one row is repeated for each visit of"].append(subject)
+        if len(visits) > 1 and len({scan.column for scan in scans}) == sum(len(visit.scans) for visit in visits):
+            self._rules["No modality is repeated, so --one-visit may be meant, for"].append(subject)
+        return visits
+
+    def _place(self, subject: str, visits: list[Visit], groups: dict[tuple[str, str], list[Candidate]]) -> None:
+        """Place each column's scans of one session or day: by session, then by date, then by being the only one."""
+        labels = defaultdict(set)
+        for column, label in groups:
+            labels[column].add(label)
         sessions = {bare(label) for _, label in groups if _is_session(label)}
 
-        def urgency(key: tuple[str, str]) -> tuple[bool, bool, int, int, tuple[str, str]]:
-            gaps = [gap for visit in visits if (gap := visit.days_from(groups[key][0].day)) is not None]
-            return not _is_session(key[1]), not key[1], min(gaps, default=10**6), -counts[key[0]], key
+        def precedence(key: tuple[str, str]) -> tuple[object, ...]:
+            """Sessions first, since they date the visits. Then a preferred scan goes before a nearer one."""
+            column, label = key
+            unmet = min([not met for met in scan.preferred] for scan in groups[key])
+            gap = min(_or_never(visit.days_from(groups[key][0].day)) for visit in visits)
+            return not _is_session(label), not label, unmet if any(unmet) else [], gap, -len(labels[column]), key
 
         while groups:
-            column, label = min(groups, key=urgency)
-            siblings = {scan.visit for scan in scans if scan.column == column}
+            column, label = min(groups, key=precedence)
             group = groups.pop((column, label))
             day, case = group[0].day, f"{subject} ({column} {label}".rstrip() + ")"
-            same = match([siblings], [visit.label for visit in visits]).pairs.get(label)
-            visit = next((visit for visit in visits if visit.label == same), None)
+            session = same_session(label, labels[column], [visit.label for visit in visits])
+            visit = next((visit for visit in visits if visit.label == session), None)
+            if visit and self._too_far(visit, day):
+                self.strays += [
+                    (scan, "the session's date is far from the sheet's (see --within-days)") for scan in group
+                ]
+                continue
             # A session joins only a visit that has no session name of its own.
-            free = [one for one in visits if column not in one.scans and not (_is_session(label) and one.named)]
+            free = [
+                one for one in visits if column not in one.scans and not (_is_session(label) and _is_session(one.label))
+            ]
             if visit is None and (visit := self._nearest(free, day)):
                 self._rules[f"Scans were joined to the nearest visit within {self.within_days} days"].append(case)
-            alone = len(visits) == len(free) == counts[column] == 1 and len(sessions) < 2
-            if visit is None and alone and free[0].days_from(day) is None:
+            is_alone = len(visits) == len(free) == len(labels[column]) == 1 and len(sessions) < 2
+            if visit is None and is_alone and free[0].days_from(day) is None:
                 visit = free[0]
-                if label or visit.label:
+                if visit.label or visit.day or (label and (visit.scans or self.sheet.days)):
                     self._rules["Scans were joined to the subject's only visit, with no date to check"].append(case)
-            if visit is None and labels:
+            is_second_scan = bool(day and self.sheet.day(visits[0].row)) and not _is_session(label)
+            if visit is None and (self.sheet.visits or is_second_scan):
                 self.strays += [(scan, self._why(visits, label, day)) for scan in group]
                 continue
             if visit is None:
-                if any(other.named or column not in other.scans for other in visits) and not _is_session(label):
-                    self._rules[f"Scans got a row of their own, because {self._why(visits, label, day)}"].append(case)
-                visits.append(visit := Visit(rows[0], label))
-            visit.day = visit.day or day
-            visit.scans.setdefault(column, []).extend(group)
-        if not labels and len(visits) > 1:
-            if self.sheet.table:
-                self._rules["The sheet's one row is repeated for each visit of"].append(subject)
-            if max(counts.values()) == 1:
-                self._rules["No modality is repeated, so --one-visit may be meant, for"].append(subject)
-        return visits if labels else sorted(visits, key=lambda visit: visit.label)
+                others = [one for one in visits if one.scans]
+                if not _is_session(label) and any(_is_session(one.label) or column not in one.scans for one in others):
+                    self._rules[f"Scans got a row of their own, because {self._why(others, label, day)}"].append(case)
+                visit = Visit(visits[0].row)
+                visits[:] = [*others, visit]
+            if not self.sheet.visits and not visit.scans:
+                visit.label = label
+            visit.add(group)
+
+    def _image_rows(self, subject: str) -> dict[str, int]:
+        images = self.sheet.images
+        return {images[row]: row for row in self.sheet.rows[subject] if images[row]} if images else {}
+
+    def _too_far(self, visit: Visit, day: date | None) -> bool:
+        """Whether the sheet's own date for a visit rules a scan out."""
+        known = self.sheet.day(visit.row)
+        return bool(known and day and abs((day - known).days) > self.within_days + self.sheet.slack_days)
 
     def _nearest(self, visits: list[Visit], day: date | None) -> Visit | None:
-        gaps = {index: gap for index, visit in enumerate(visits) if (gap := visit.days_from(day)) is not None}
-        best = [index for index, gap in gaps.items() if gap == min(gaps.values()) <= self.within_days]
-        return visits[best[0]] if len(best) == 1 else None
+        """The visit that is nearest in time, if it is near enough and no other is as near."""
+        gaps = [_or_never(visit.days_from(day)) for visit in visits]
+        if not gaps or min(gaps) > self.within_days + self.sheet.slack_days or gaps.count(min(gaps)) > 1:
+            return None
+        return visits[gaps.index(min(gaps))]
 
     def _why(self, visits: list[Visit], label: str, day: date | None) -> str:
         if _is_session(label):
@@ -134,70 +201,108 @@ class Join:
         return f"no one visit is free and nearest within {self.within_days} days (see --within-days)"
 
     def choose(self, folder: Path, *, take_first: bool = False) -> None:
-        """Leave one candidate in each cell, or raise an error that shows them."""
+        """Leave one candidate in each cell: the preferred one, or with ``take_first`` the first by path.
+
+        Raises:
+            InputError: A cell has several candidates. They are shown relative to ``folder``.
+        """
         ties = defaultdict(list)
         for visit in self.visits:
             for column, scans in visit.scans.items():
                 best = max(scan.preferred for scan in scans)
-                scans[:] = sorted((scan for scan in scans if scan.preferred == best), key=lambda scan: scan.paths)
-                if len(scans) > 1:
-                    who = f"{self.sheet.subjects[visit.row]} {visit.label}".rstrip()
-                    ties[column].append((who, [_cell(scan, folder) for scan in scans]))
-        if not take_first and ties:
-            raise InputError(
-                *(
-                    f'"{column}" has several candidates for {some([who for who, _ in cases])}. Those of {cases[0][0]} '
-                    f"are {some(cases[0][1])}. Choose by a part of the path, with --prefer {column}:TEXT or "
-                    "--ignore TEXT, or use --take-first."
-                    for column, cases in ties.items()
-                )
-            )
+                tied = sorted((scan for scan in scans if scan.preferred == best), key=lambda scan: scan.paths)
+                visit.scans[column] = tied[:1]
+                if len(tied) > 1:
+                    ties[column].append((f"{self.subject(visit)} {visit.label}".rstrip(), tied))
+        problems = []
         for column, cases in ties.items():
-            self.notes.append(f'The first of several "{column}" scans was taken for {some([who for who, _ in cases])}.')
+            people, (first, tied) = [who for who, _ in cases], cases[0]
+            self._rules[f'The first of several "{column}" scans was taken for'] += people
+            problems.append(
+                f'"{column}" has several candidates for {some(people)}. Those of {first} are '
+                f"{some([cell(scan, folder) for scan in tied])}. Choose by a part of the path, with "
+                f"--prefer {column}:TEXT or --ignore TEXT, or use --take-first."
+            )
+        if problems and not take_first:
+            raise InputError(*problems)
 
-    def columns(self, visits: Sequence[Visit], folder: Path) -> dict[str, list[str]]:
-        """The cohort table: the subject and the visit, then the sheet's columns, then the scans."""
-        keys = {"subject": [self.sheet.subjects[visit.row] for visit in visits]}
-        if self.sheet.visits or any(visit.named for visit in visits) or len(set(keys["subject"])) < len(visits):
-            keys["visit"] = [visit.label for visit in visits]
-        scans = {
-            column: [_cell(visit.scans[column][0], folder) if column in visit.scans else "" for visit in visits]
-            for column in sorted({column for visit in visits for column in visit.scans})
-        }
-        kept, ours = {}, {"subject", "visit", *map(casefold, scans)}
-        for name, cells in self.sheet.columns(folder).items():
-            cells = [cells[visit.row] for visit in visits]
-            if casefold(name) not in ours:
-                kept[name] = cells
-            elif cells != (keys | scans).get(casefold(name)):
-                kept[f"{name} (sheet)"] = cells
-                self.notes.append(f'The sheet\'s column "{name}" is now called "{name} (sheet)".')
-        return keys | kept | scans
+    def pair(self, anatomy: str, guided: Collection[str]) -> None:
+        """Give each visit that has a scan in a ``guided`` column the person's nearest scan of the column ``anatomy``.
+
+        A scan that is alone in a visit within ``within_days`` moves over. Any other is from another time, so it is
+        fit only to guide registration: it goes in the column ``{anatomy}_nearest``, which then holds every visit's.
+        """
+        visits_of, scans_of = defaultdict(list), defaultdict(list)
+        for visit in self.visits:
+            visits_of[self.subject(visit)].append(visit)
+            scans_of[self.subject(visit)] += visit.scans.get(anatomy, [])
+        for scan, _ in self.strays:
+            if scan.column == anatomy and scan.subject in self.owners:
+                scans_of[self.owners[scan.subject]].append(scan)
+        needy = [visit for visit in self.visits if not visit.scans.keys().isdisjoint(guided)]
+        borrowed = []
+        for visit in needy:
+            subject = self.subject(visit)
+            if anatomy in visit.scans or not scans_of[subject]:
+                continue
+            day = next((scans[0].day for name, scans in visit.scans.items() if name in guided), None) or visit.day
+            gaps = [abs((scan.day - day).days) if scan.day and day else NEVER for scan in scans_of[subject]]
+            nearest = scans_of[subject][gaps.index(min(gaps))]
+            case = f"{subject} {visit.label}".rstrip() + (f" ({min(gaps):,} days)" if min(gaps) < NEVER else "")
+            donor = next((one for one in visits_of[subject] if one.scans == {anatomy: [nearest]}), None)
+            if donor and min(gaps) <= self.within_days:
+                visit.scans[anatomy] = donor.scans.pop(anatomy)
+                if self.sheet.images or not self.sheet.visits:  # The scan was all that there was of that visit.
+                    self.visits = [one for one in self.visits if one is not donor]
+                self._rules[f'A lone "{anatomy}" scan was moved to the visit that it guides'].append(case)
+            else:
+                borrowed.append((visit, nearest))
+                self._rules[f'"{anatomy}_nearest" holds the scan of another visit for'].append(case)
+        if borrowed:
+            own = [(visit, visit.scans[anatomy][0]) for visit in needy if anatomy in visit.scans]
+            for visit, scan in own + borrowed:
+                visit.scans[f"{anatomy}_nearest"] = [scan]
+            used = {scan.paths for _, scan in borrowed}
+            self.strays = [(scan, why) for scan, why in self.strays if scan.paths not in used]
+
+    def row(self, visit: Visit) -> int:
+        """The sheet's row for a visit. Where each scan has a row, it is that of the visit's first scan."""
+        rows = self._image_rows(self.subject(visit))
+        named = (rows[scans[0].image] for _, scans in sorted(visit.scans.items()) if scans[0].image in rows)
+        return next((row for row in named if self.sheet.label(row) == visit.label), visit.row)
 
 
-def subjects_of(scans: Sequence[Scan]) -> list[str]:
+def subjects_of(scans: Sequence[Candidate]) -> list[str]:
     """The people among some scans, for when there is no sheet."""
     subjects: dict[str, str] = {}
     for group in _ids(scans):
-        for name in sorted(group.difference(match([group], subjects.values()).pairs)):
+        known, _ = match([group], subjects.values())
+        for name in sorted(group.difference(known)):
             subjects.setdefault(bare(name), name)
     return sorted(subjects.values())
 
 
 def some(cases: Sequence[str]) -> str:
-    return ", ".join(cases[:SHOWN]) + (f" and {len(cases) - SHOWN:,} more" if len(cases) > SHOWN else "")
+    """The first few cases, and a count of the rest."""
+    rest = f" and {len(cases) - SHOWN:,} more" if len(cases) > SHOWN else ""
+    return ", ".join(cases[:SHOWN]) + rest
 
 
-def _ids(scans: Iterable[Scan]) -> list[set[str]]:
-    groups = defaultdict(set)
-    for scan in scans:
-        groups[scan.column].add(scan.subject)
-    return list(groups.values())
+def cell(scan: Candidate, folder: Path) -> str:
+    """How a table in ``folder`` names a scan."""
+    return SEPARATOR.join(relative(path, folder) for path in scan.paths)
 
 
 def _is_session(label: str) -> bool:
     return bool(label) and as_day(label) is None
 
 
-def _cell(scan: Scan, folder: Path) -> str:
-    return SEPARATOR.join(relative(path, folder) for path in scan.paths)
+def _or_never(days: int | None) -> int:
+    return NEVER if days is None else days
+
+
+def _ids(scans: Iterable[Candidate]) -> list[set[str]]:
+    groups = defaultdict(set)
+    for scan in scans:
+        groups[scan.column].add(scan.subject)
+    return list(groups.values())

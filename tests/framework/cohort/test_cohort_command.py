@@ -4,10 +4,12 @@ from datetime import date
 from pathlib import Path
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
 from neurobraid.cli import app
-from neurobraid.cohort.discovery import Scan, as_day
+from neurobraid.cohort.dates import as_day
+from neurobraid.cohort.discovery import Candidate
 from neurobraid.cohort.identifiers import match
 from neurobraid.cohort.joining import Join
 from neurobraid.cohort.sheet import Sheet
@@ -35,7 +37,7 @@ def run(options="", output="cohort.csv"):
 def joined(sheet, *scans, **options):
     """Each row's visit and scans, from scans given as (column, visit) or (column, session, day)."""
     join = Join(sheet, **options)
-    join.add([Scan(column, "a", visit, (), day[0] if day else as_day(visit)) for column, visit, *day in scans])
+    join.add([Candidate(column, "a", visit, (), day[0] if day else as_day(visit)) for column, visit, *day in scans])
     return [(row.label, {name: found[0].visit for name, found in row.scans.items()}) for row in join.visits], join
 
 
@@ -57,7 +59,14 @@ def test_scans_join_the_sheet_and_leftovers_are_listed_both_ways():
     assert [(row["subject"], row["asl"]) for row in rows[1:]] == [("50773", "")]
     for part in ('"participant_id"', "0050772 to 50772", "0050800 (matrix)", "line 4: 50999"):
         assert part in said
-    assert "--label diagnosis --positive autism" in said.splitlines()[-1]
+    assert said.splitlines()[-3:] == [
+        "Left out: 2 of 4 people.",
+        "  1 because the sheet has no such subject: 0050800.",
+        "  1 because no scan was found (see --keep-unscanned): 50999.",
+    ]
+    study = yaml.safe_load(Path("out/cohort.yaml").read_text())
+    assert (study["label"], study["positive"], study["main_view"]) == ("diagnosis", "autism", "matrix")
+    assert "neurobraid train out/cohort.yaml -o " in said
     assert len(run("--keep-unscanned")[0]) == 3
 
 
@@ -70,11 +79,13 @@ def test_scans_join_the_sheet_and_leftovers_are_listed_both_ways():
         ([{"07"}], ["7", "007"], {}),
         ([{"007"}, {"7"}], ["7"], {"007": "7", "7": "7"}),
         ([{"002S0295", "p1"}], ["002_S_0295", "sub-P1"], {"002S0295": "002_S_0295", "p1": "sub-P1"}),
+        ([{"ADNI901S0001", "PPMI3001"}], ["901_S_0001", "3001"], {"ADNI901S0001": "901_S_0001", "PPMI3001": "3001"}),
+        ([{"901_S_0001"}], ["1"], {}),
         ([{"1-11", "1000"}], ["11-1", "1E3"], {}),
     ],
 )
 def test_ids_match_only_where_there_is_no_doubt(groups, sheet, pairs):
-    assert match(groups, sheet).pairs == pairs
+    assert match(groups, sheet)[0] == pairs
 
 
 def test_sessions_match_the_sheets_visits_and_no_others():
@@ -155,7 +166,7 @@ def test_files_with_any_name_are_found_by_pattern_and_folder():
         ("subject,x\na,1\na,2\n", "", "new.csv", "--visit"),
         ("subject\nb\n", "", "new.csv", "no scan matches"),
         ("subject\na\n", "--modality asl", "new.csv", "none of the 1 files"),
-        ("subject,seen\na,01/02/2020\n", "--date seen", "new.csv", "year first"),
+        ("subject,seen\na,01/02/2020\n", "--date seen", "new.csv", 'column "seen".*--date-order dmy'),
     ],
 )
 def test_a_refusal_changes_no_file(sheet, options, output, message):
@@ -172,3 +183,76 @@ def test_a_diagnosis_of_patient_is_not_taken_for_the_header(rows):
         run()
     lay_out(f"Patient no.,group\n{rows}")
     assert {row["group"] for row in run()[0]} == {"control", "patient"}
+
+
+def matrices(*names):
+    return [f"scans/sub-{name}_relmat.tsv" for name in names]
+
+
+def test_a_sheet_with_one_row_for_each_person_still_has_its_dates_checked():
+    sheet = "subject,seen,label\na,2018-05-01,0\nb,2018-05-01,1\n"
+    lay_out(sheet, *matrices("a_ses-20240501", "b_ses-20180520", "b_ses-20180410", "b_ses-20240501"))
+    for options in "", "--one-visit --take-first":
+        rows, said = run(f"--date seen --within-days 30 --overwrite {options}")
+        assert [row["subject"] for row in rows] == ["b"]
+        assert "2018" in rows[0]["matrix"]
+        assert "1 because the sheet has no date within 30 days (see --within-days): a." in said
+    assert len(run('--date "" --overwrite')[0]) == 4
+
+
+def test_a_session_does_not_join_the_row_of_its_name_years_away():
+    sheet = Sheet(["a", "a"], ["1", "2"], [date(2018, 1, 1), date(2024, 1, 1)])
+    rows, join = joined(sheet, ("bold", "01", date(2024, 1, 5)))
+    assert rows == [("1", {}), ("2", {})]
+    assert "far from the sheet's" in join.strays[0][1]
+
+
+def test_unclear_dates_stop_the_join_only_when_a_scan_has_a_date():
+    lay_out("subject,date\na,04/09/2015\n", *matrices("a"))
+    assert len(run()[0]) == 1
+    Path("scans/sub-a_relmat.tsv").rename(matrices("a_ses-20150904")[0])
+    with pytest.raises(InputError, match=r'column "date".*--date-order dmy'):
+        run("--overwrite")
+    assert len(run("--overwrite --date-order dmy")[0]) == 1
+    with pytest.raises(InputError, match="no scan matches"):
+        run("--overwrite --date-order mdy")
+
+
+def test_a_date_of_the_month_alone_takes_any_scan_of_that_month():
+    lay_out(
+        "PATNO,EVENT_ID,INFODT\n3001,BL,02/2011\n3001,V04,03/2012\n",
+        *matrices("3001_ses-20110201", "3001_ses-20120331"),
+    )
+    assert [(row["visit"], row["matrix"][19:23]) for row in run("--within-days 0")[0]] == [
+        ("BL", "2011"),
+        ("V04", "2012"),
+    ]
+
+
+def test_clinicas_ids_and_sessions_match_adnis_sheets():
+    lay_out(
+        "ID,RID,VISCODE,VISCODE2\n7,1,v03,bl\n8,1,v11,m12\n9,2,v03,bl\n10,2,v03,bl\n",
+        *matrices("ADNI901S0001_ses-M000", "ADNI901S0001_ses-M012"),
+    )
+    rows, _ = run()
+    assert [(row["subject"], row["visit"], row["matrix"][27:31]) for row in rows] == [
+        ("1", "bl", "M000"),
+        ("1", "m12", "M012"),
+    ]
+
+
+def test_further_sheets_give_each_visit_the_cells_of_its_name_or_its_time():
+    lay_out("subject,visit,date\na,1,2020-01-01\na,2,2021-01-01\n", *matrices("a_ses-1", "a_ses-2"))
+    Path("people.csv").write_text("participant_id,sex\nsub-A,F\n")
+    Path("named.csv").write_text("subject,visit,moca\na,02,25\na,01,28\n")
+    Path("dated.csv").write_text("subject,exam date,moca\na,20 Jan 2021,24\na,1 Dec 2020,23\na,1 Jun 2020,22\n")
+    rows, said = run("--table people.csv --table named.csv --table dated.csv")
+    assert [(row["sex"], row["moca"], row["moca (dated)"]) for row in rows] == [("F", "28", ""), ("F", "25", "24")]
+    assert "dated.csv has no row for 1 of 2 visits" in said
+
+
+def test_a_study_file_is_never_replaced():
+    lay_out("subject,label\na,0\n", *matrices("a"))
+    Path("cohort.yaml").write_text("mine")
+    assert "cohort.yaml exists" in run("--overwrite")[1]
+    assert Path("cohort.yaml").read_text() == "mine"

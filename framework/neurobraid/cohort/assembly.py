@@ -1,0 +1,89 @@
+"""The columns of the cohort table: who and when, then each sheet's own, then the scans."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from neurobraid.cohort.dates import as_day
+from neurobraid.cohort.identifiers import match, same_session
+from neurobraid.cohort.joining import Join, Visit, cell, some
+from neurobraid.cohort.sheet import Sheet
+from neurobraid.tables import casefold
+
+
+def assemble(
+    join: Join, visits: Sequence[Visit], further: Sequence[Sheet], folder: Path
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The cells of the cohort table.
+
+    Args:
+        join: The scans, joined to the first sheet.
+        visits: Those of its visits that get a row.
+        further: More sheets. Each visit takes the cells of the row with its name, or else of the nearest in time.
+        folder: Where the table will be. Paths are relative to it.
+
+    Returns:
+        The cells of each column, and notes on renamed columns and on visits that a further sheet lacks.
+
+    Raises:
+        InputError: A further sheet has two rows for one visit, or dates that are needed and unclear.
+    """
+    subjects, labels = list(map(join.subject, visits)), [visit.label for visit in visits]
+    ours = {"subject": subjects}
+    if join.sheet.visits or len(set(subjects)) < len(visits) or any(label and not as_day(label) for label in labels):
+        ours["visit"] = labels
+    scans = {
+        column: [cell(visit.scans[column][0], folder) if column in visit.scans else "" for visit in visits]
+        for column in sorted({column for visit in visits for column in visit.scans})
+    }
+    taken = {"visit": []} | {casefold(name): cells for name, cells in (ours | scans).items()}
+    kept, notes = {}, []
+    for sheet in join.sheet, *further:
+        if sheet.table is None:
+            continue
+        is_first = sheet is join.sheet
+        rows = list(map(join.row, visits)) if is_first else _rows(sheet, join, visits)
+        lacking = [f"{subjects[place]} {labels[place]}".rstrip() for place, row in enumerate(rows) if row is None]
+        if lacking:
+            notes.append(
+                f"{sheet.table.name} has no row for {len(lacking):,} of {len(visits):,} visits, by name or within "
+                f"{join.within_days} days, so its cells are empty for: {some(lacking)}."
+            )
+        renamed = []
+        for name, column in sheet.columns(folder).items():
+            cells = ["" if row is None else column[row] for row in rows]
+            if taken.get(casefold(name)) == cells or (name in sheet.keys and not is_first):
+                continue
+            if casefold(name) in taken:
+                name = f"{name} ({'sheet' if is_first else sheet.table.path.stem})"
+                renamed.append(f'"{name}"')
+            kept[name] = taken[casefold(name)] = cells
+        if renamed:
+            notes.append(f"Columns of {sheet.table.name} whose names were taken are now called {some(renamed)}.")
+    return ours | kept | scans, notes
+
+
+def _rows(sheet: Sheet, join: Join, visits: Sequence[Visit]) -> list[int | None]:
+    """For each visit, its row in a further sheet."""
+    roster = sheet.has_roster_ids or join.sheet.has_roster_ids
+    owners, _ = match([set(map(join.subject, visits))], sheet.rows, roster=roster)
+    sheet.refuse_repeats(owners.values())
+    if sheet.date_problem and any(visit.day for visit in visits):
+        raise sheet.date_problem
+    within_days = join.within_days + sheet.slack_days + join.sheet.slack_days
+    rows = [sheet.rows.get(owners.get(join.subject(visit), ""), []) for visit in visits]
+    return [_row(sheet, own, visit, within_days) for own, visit in zip(rows, visits, strict=True)]
+
+
+def _row(sheet: Sheet, rows: list[int], visit: Visit, within_days: int) -> int | None:
+    gaps = {row: visit.days_from(sheet.day(row)) for row in rows}
+    near = {row: gap for row, gap in gaps.items() if gap is not None and gap <= within_days}
+    possible = [row for row in rows if row in near or gaps[row] is None]
+    session = same_session(visit.label, [visit.label], [sheet.label(row) for row in rows])
+    for row in possible:
+        if sheet.label(row) == session:
+            return row
+    if near:
+        return min(near, key=lambda row: near[row])
+    if len(rows) == len(possible) == 1 and (not sheet.visits or not visit.label):
+        return rows[0]
+    return None
