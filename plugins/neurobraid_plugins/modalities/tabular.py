@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import torch
 from monai.data import MetaTensor
-from monai.transforms import Transform
+from monai.transforms import Compose, Transform
 from pydantic import field_validator
 
 from neurobraid import quality
-from neurobraid.contracts import Kind, Modality
+from neurobraid.contracts import Kind, Modality, dictionary_version
 from neurobraid.errors import InputError, Problems, choices
 from neurobraid.tables import casefold, category_key, is_gap, is_number
 
@@ -29,6 +29,7 @@ _AMOUNT = re.compile(r"(?:[<>=~≤≥$€£]+ ?)?[-+]?\d*[.,]?\d+ ?(?:%|[^\W\d_]
 
 
 def _number(cell: str) -> float | None:
+    """A finite number with a decimal point, or None."""
     try:
         value = float(cell)
     except ValueError:
@@ -38,32 +39,57 @@ def _number(cell: str) -> float | None:
 
 @lru_cache(maxsize=4096)
 def _indicators(categories: tuple[str, ...], cell: str) -> tuple[float, ...] | None:
+    """The one-hot code of a cell, or None if it is in no category."""
     chosen = category_key(cell)
     indicators = tuple(float(category_key(category) == chosen) for category in categories)
     return indicators if any(indicators) else None
 
 
 class EncodeCells(Transform):
-    """From ``{column: text}`` to (F,): each number as it is, and one indicator for each category. Gaps are NaN."""
+    """From ``{column: cell}`` to a MetaTensor (F,): each number as it is, and one indicator for each category.
 
-    def __init__(self, categories: Mapping[str, tuple[str, ...]]) -> None:
-        self.categories = categories
+    A gap, or a category that is not listed, gives NaN. The features' names are in ``meta["names"]``.
 
-    def __call__(self, data: Mapping[str, str]) -> MetaTensor:
-        values: list[float] = []
-        names: list[str] = []
-        for column, cell in data.items():
-            if (categories := self.categories.get(column)) is None:
-                names.append(column)
-                if (number := _number(cell)) is None and not is_gap(cell, among_numbers=True):
-                    raise InputError(f'column "{column}" holds numbers, but this cell is "{cell[:40]}". Correct it.')
-                values.append(math.nan if number is None else number)
-                continue
-            names += [f"{column}={category}" for category in categories]
-            if (indicators := _indicators(categories, cell)) is None and not is_gap(cell):
-                quality.warn(f'"{cell[:40]}" in column "{column}" was not seen in training, so it counts as a gap.')
-            values += indicators or [math.nan] * len(categories)
-        return MetaTensor(torch.tensor(values, dtype=torch.float32), meta={"names": names})
+    Args:
+        categories: The categories of each categorical column. Any other column holds numbers.
+
+    Raises:
+        InputError: A column of numbers holds text.
+
+    >>> EncodeCells({"sex": ("F", "M")})({"age": 71, "sex": "m"}).tolist()
+    [71.0, 0.0, 1.0]
+    """
+
+    def __init__(self, categories: Mapping[str, Sequence[str]] | None = None) -> None:
+        self.categories = {column: tuple(names) for column, names in (categories or {}).items()}
+
+    def __call__(self, data: Mapping[str, object]) -> MetaTensor:
+        features: dict[str, float] = {}
+        for column, value in data.items():
+            cell = "" if value is None else str(value)
+            encode = self._one_hot if column in self.categories else self._as_number
+            features |= encode(column, cell)
+        return MetaTensor(torch.tensor(list(features.values()), dtype=torch.float32), meta={"names": list(features)})
+
+    def _as_number(self, column: str, cell: str) -> dict[str, float]:
+        if is_gap(cell, among_numbers=True):
+            return {column: math.nan}
+        number = _number(cell)
+        if number is None:
+            raise InputError(f'column "{column}" holds numbers, but this cell is "{cell[:40]}". Correct it.')
+        return {column: number}
+
+    def _one_hot(self, column: str, cell: str) -> dict[str, float]:
+        names = [f"{column}={category}" for category in self.categories[column]]
+        indicators = _indicators(self.categories[column], cell)
+        if indicators is not None:
+            return dict(zip(names, indicators, strict=True))
+        if not is_gap(cell):
+            quality.warn(f'"{cell[:40]}" in column "{column}" was not seen in training, so it counts as a gap.')
+        return dict.fromkeys(names, math.nan)
+
+
+EncodeCellsd = dictionary_version(EncodeCells)
 
 
 def _categories(cells: Sequence[str], *, forced: bool) -> tuple[str, ...] | None:
@@ -75,9 +101,10 @@ def _categories(cells: Sequence[str], *, forced: bool) -> tuple[str, ...] | None
     words = [cell for cell in amounts if _number(cell) is None]
     if not forced and not words:
         return None
-    if date := next((cell for cell in words if _DATE.fullmatch(casefold(cell))), None):
+    dates = [cell for cell in words if _DATE.fullmatch(casefold(cell))]
+    if dates:
         raise InputError(
-            f'it holds dates such as "{date}", which would be stored in the trained bundle. '
+            f'it holds dates such as "{dates[0]}", which would be stored in the trained bundle. '
             "Give a number in their place, such as the age at the scan."
         )
     if not forced:
@@ -86,11 +113,8 @@ def _categories(cells: Sequence[str], *, forced: bool) -> tuple[str, ...] | None
     for cell in sorted(counts, key=lambda cell: (-counts[cell], cell)):
         spellings.setdefault(category_key(cell), cell)
     found, total = len(spellings), counts.total()
-    if (
-        found > MOST_CATEGORIES
-        or max(map(len, counts)) > LONGEST_CATEGORY
-        or (found > 5 and found > (0.9 if forced else 0.5) * total)
-    ):
+    mostly_differ = found > 5 and found > (0.9 if forced else 0.5) * total
+    if mostly_differ or found > MOST_CATEGORIES or max(map(len, counts)) > LONGEST_CATEGORY:
         raise InputError(
             f"it looks like identifiers or free text ({found:,} different values in {total:,} cells), which would be "
             "stored in the trained bundle. Take it out of the view, or group it into a few short categories."
@@ -105,8 +129,8 @@ def _refuse_stray_text(counts: Mapping[str, int], words: list[str]) -> None:
     if 2 * numbers >= sum(counts.values()) or (measured > 8 and 2 * measured > len(counts)):
         stray = next((word for word in words if not is_number(word)), words[0])
         raise InputError(
-            f'numbers seem to be meant, but it holds "{stray[:40]}". Write a plain number or leave the cell empty; '
-            'if these are categories, list the column under the view\'s "categorical".'
+            f'numbers seem to be meant, but it holds "{stray[:40]}". Write a plain number, or leave the cell empty. '
+            'List a word that means a gap under "missing", or a column of categories under the view\'s "categorical".'
         )
 
 
@@ -130,6 +154,11 @@ class Tabular(Modality):
         return [given] if isinstance(given, str) else given
 
     def bind(self, columns: Mapping[str, Sequence[str]]) -> Self:
+        """A copy that knows each column's categories.
+
+        Raises:
+            InputError: A column is empty, or holds dates, identifiers, free text, or text among numbers.
+        """
         problems, known = Problems(), set(map(casefold, columns))
         for name in (*self.categorical, *self.categories):
             if casefold(name) not in known:
@@ -139,10 +168,15 @@ class Tabular(Modality):
         bound = {}
         for name, cells in columns.items():
             with problems.collecting(f'column "{name}"'):
-                if categories := given.get(casefold(name)) or _categories(cells, forced=casefold(name) in forced):
+                categories = given.get(casefold(name)) or _categories(cells, forced=casefold(name) in forced)
+                if categories:
                     bound[name] = categories
         problems.raise_if_any()
         return self.model_copy(update={"categories": bound})
 
-    def transform(self) -> Transform:
-        return EncodeCells(self.categories)
+    def transform(self) -> Compose:
+        return Compose([EncodeCells(self.categories)])
+
+    def methods(self, records: Sequence[quality.Record] = ()) -> str:
+        encoding = ", with one indicator for each level of a categorical variable" if self.categories else ""
+        return f"Variables were taken from the cohort table as recorded{encoding}."

@@ -3,67 +3,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from monai.data import CacheDataset
 
-from neurobraid import extract, quality
-from neurobraid.errors import InputError
+from neurobraid import quality
+from neurobraid.errors import InputError, located
 from neurobraid.tables import read_table
-from neurobraid_plugins.modalities.matrix import Matrix
-from neurobraid_plugins.modalities.tabular import Tabular
-
-R = np.corrcoef(np.random.default_rng(0).normal(size=(4, 30)))
-NAMES = ["a", "b", "c", "d"]
-
-
-def read(folder, matrix, rows=NAMES):
-    pd.DataFrame(matrix, rows, NAMES).to_csv(path := folder / "relmat.tsv", sep="\t", na_rep="n/a", index_label="Node")
-    with quality.recording() as record:
-        return extract("matrix", path), record
-
-
-def test_a_parcel_that_xcpd_left_out_keeps_its_place_and_is_counted(tmp_path):
-    stored, expected = R.copy(), R.copy()
-    stored[1] = stored[:, 1] = np.nan
-    expected[1] = expected[:, 1] = [0, 1, 0, 0]
-    matrix, record = read(tmp_path, stored)
-    np.testing.assert_allclose(matrix, expected, atol=1e-7)
-    assert (matrix.meta["names"], record.empty_regions) == (NAMES, 1)
-
-
-@pytest.mark.parametrize("blank", [0, np.nan])
-def test_one_triangle_is_mirrored(tmp_path, blank):
-    matrix, record = read(tmp_path, np.where(np.tri(4, k=-1), blank, R))
-    np.testing.assert_allclose(matrix, R, atol=1e-7)
-    assert any("mirrored" in note for note in record.notes)
-
-
-def test_the_infinite_diagonal_of_fisher_z_becomes_zero(tmp_path):
-    matrix, _ = read(tmp_path, np.where(np.eye(4), np.inf, R))
-    np.testing.assert_allclose(matrix, R - np.eye(4), atol=1e-7)
-
-
-def test_a_stray_nan_is_refused_with_its_place(tmp_path):
-    stored = R.copy()
-    stored[1, 2] = np.nan
-    with pytest.raises(InputError, match=r'row 2 \(line 3\), column 3 \("c"\) is NaN'):
-        read(tmp_path, stored)
-
-
-def test_a_wrong_shape_or_order_is_refused(tmp_path):
-    with pytest.raises(InputError, match="3 rows and 4 columns"):
-        read(tmp_path, R[:3], NAMES[:3])
-    with pytest.raises(InputError, match='row 1 is "d", but column 1 is "a"'):
-        read(tmp_path, R[::-1], NAMES[::-1])
-
-
-def test_of_xcpd_matrices_the_usual_atlas_over_all_runs_is_found(tmp_path):
-    names = ["run-1_seg-4S456Parcels", "seg-4S456Parcels", "seg-Gordon"]
-    files = [tmp_path / f"sub-01_ses-a_task-rest_{name}_stat-pearsoncorrelation_relmat.tsv" for name in names]
-    assert [(found.subject, found.visit, found.paths) for found in Matrix.find(files)] == [("01", "a", (files[1],))]
-
-
-def test_real_matrices_agree_with_numpy(data):
-    path = data / "ms" / "connectomes" / "sub-0009_fa.csv"
-    np.testing.assert_allclose(extract("matrix", path), np.loadtxt(path, delimiter=","), atol=1e-7)
+from neurobraid_plugins.modalities.tabular import EncodeCellsd, Tabular
 
 
 def test_cells_become_numbers_and_indicators_after_a_trip_through_a_bundle():
@@ -74,6 +19,12 @@ def test_cells_become_numbers_and_indicators_after_a_trip_through_a_bundle():
     assert row.meta["names"] == ["age", "sex=F", "sex=M", "scanner=1", "scanner=2"]
     assert row.tolist() == [41.5, 0, 1, 1, 0]
     assert encode({"age": "NA", "sex": "n/a", "scanner": ""}).isnan().all()
+
+
+def test_cells_are_encoded_in_anyones_own_data_set():
+    encode = pickle.loads(pickle.dumps(EncodeCellsd(keys="clinical", categories={"sex": ["F", "M"]})))
+    (visit,) = CacheDataset([{"clinical": {"age": 61.5, "moca": None, "sex": "F"}}], encode, progress=False)
+    np.testing.assert_array_equal(visit["clinical"], [61.5, np.nan, 1, 0])
 
 
 def test_a_category_first_seen_at_inference_is_a_gap_and_is_reported():
@@ -103,7 +54,7 @@ def test_a_column_that_is_no_feature_is_refused_by_name(cells, message):
 
 
 def test_text_in_a_numeric_column_is_refused_at_inference_too():
-    with pytest.raises(InputError, match=r'column "age".*"old"'):
+    with pytest.raises(InputError, match=r'column "age".*"old"'), located():
         Tabular().bind({"age": ["1", "2"]}).transform()({"age": "old"})
 
 
