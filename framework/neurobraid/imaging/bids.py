@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from neurobraid import limits
 from neurobraid.errors import InputError
@@ -14,6 +15,9 @@ from neurobraid.imaging.spaces import DEFAULT, ICBM2009, nearest_standard
 DATATYPES = ("anat", "dwi", "fmap", "func", "perf", "pet")
 SIDECAR_BYTES = 16 * 2**20
 NO_IDENTIFIER = re.compile(r"\D*|t[12]w?|m0|[234]d|18f|f18|11c|c11|mni152", re.IGNORECASE)
+PAIR_ENDINGS = (".hdr", ".img", ".hdr.gz", ".img.gz")
+VOLUME_ENDINGS = (".nii", ".nii.gz", ".mgh", ".mgz", ".mgh.gz", ".v", ".v.gz", *PAIR_ENDINGS)
+INTERFILE_ENDINGS = (".i.hdr", ".v.hdr", ".s.hdr")
 
 
 def stem(path: Path) -> str:
@@ -28,7 +32,59 @@ def suffix(path: Path) -> str:
 
 
 def is_nifti(path: Path) -> bool:
+    """Whether the name is that of a NIfTI image in one file."""
     return path.name.lower().endswith((".nii", ".nii.gz"))
+
+
+def is_volume(path: Path) -> bool:
+    """Whether the name is that of a NIfTI, MGH or ECAT image, or of either half of a ``.hdr``/``.img`` pair."""
+    name = path.name.lower()
+    return name.endswith(VOLUME_ENDINGS) and not name.endswith(INTERFILE_ENDINGS)
+
+
+def volumes(files: Iterable[Path]) -> list[Path]:
+    """The images among any files, each once: a pair is given by its ``.img``."""
+    return [file for file in files if is_volume(file) and not file.name.lower().endswith((".hdr", ".hdr.gz"))]
+
+
+def volume_files(path: Path) -> list[Path]:
+    """The files that hold one image. For a pair they are its header, its voxels and SPM's matrix, present or not.
+
+    >>> [file.name for file in volume_files(Path("scan.img"))]
+    ['scan.hdr', 'scan.img', 'scan.mat']
+    """
+    found = re.fullmatch(r"(.*)(\.hdr|\.img)(\.gz)?", path.name, re.IGNORECASE)
+    if found is None:
+        return [path]
+    base, own, packed = found.groups("")
+    endings = (".HDR", ".IMG", ".MAT") if own.isupper() else (".hdr", ".img", ".mat")
+    return [path.with_name(base + ending + packed) for ending in endings]
+
+
+class _LoniFolders(NamedTuple):
+    subject: str
+    description: str
+    day: date
+    image_id: str
+
+
+def loni_folders(path: Path) -> _LoniFolders | None:
+    """The ``subject``, ``description``, ``day`` and ``image_id`` of a download from ADNI, PPMI and their like.
+
+    ``path`` is the image's folder, or lies in it. Any other path gives None.
+
+    >>> loni_folders(Path("ADNI/901_S_0001/Brain_FDG/2015-04-09_14_00_00.0/I7731/1.dcm")).subject
+    '901_S_0001'
+    """
+    found = re.search(
+        r"([^/]+)/([^/]+)/(\d{4}-\d\d-\d\d)(?:[_ T][\d_:.]+)?/([IS]\d+)(?:/[^/]+)?$", _absolute(path).as_posix()
+    )
+    if found is None:
+        return None
+    try:
+        return _LoniFolders(found[1], found[2], date.fromisoformat(found[3]), found[4])
+    except ValueError:
+        return None
 
 
 def entities(path: Path) -> dict[str, str]:
@@ -41,8 +97,10 @@ def subject_and_visit(path: Path) -> tuple[str, str]:
     """The labels after ``sub-`` and ``ses-``, from the name or else the folders. The visit may be empty.
 
     Without ``sub-``, the subject is the name up to its first number (``P017`` for ``P017_fa.nii``), or the folder's
-    name where the file's has none (``P017/fa.nii``).
+    name where the file's has none (``P017/fa.nii``). In a tree that ``loni_folders`` knows, the visit is the day.
     """
+    if download := loni_folders(path):
+        return download.subject, f"{download.day:%Y%m%d}"
     folders = [folder.name for folder in _absolute(path).parents]
     named = entities(path)
     for folder in folders:
@@ -118,10 +176,13 @@ def space_rank(path: Path) -> tuple[int, bool, str, str]:
 
 
 def read_json(file: Path) -> dict[str, Any]:
+    """One sidecar's fields. Raises InputError unless the file holds a JSON object."""
     try:
         limits.check(file.stat().st_size, SIDECAR_BYTES, f"bytes in {file.name}", "Check that it is a sidecar.")
         fields = json.loads(file.read_bytes())
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError, FileNotFoundError) as error:
+    except InputError:
+        raise
+    except (ValueError, RecursionError, FileNotFoundError) as error:
         raise InputError(f"{file.name} cannot be read as JSON ({error}). Repair it, or convert again.") from None
     if not isinstance(fields, dict):
         raise InputError(f"{file.name} should hold a JSON object of fields. Repair it, or convert again.")

@@ -1,4 +1,4 @@
-"""The header and stored values of a DICOM file that is a whole image by itself."""
+"""The stored values of a DICOM file, and the header of one that is a whole image by itself."""
 
 import struct
 import tempfile
@@ -11,7 +11,7 @@ import numpy as np
 import pydicom
 from pydicom.dataset import Dataset
 from pydicom.errors import BytesLengthException
-from pydicom.pixels import get_decoder
+from pydicom.pixels import get_decoder, pixel_array
 from pydicom.uid import ImplicitVRLittleEndian, SecondaryCaptureImageStorage, generate_uid
 
 from neurobraid.errors import InputError
@@ -39,21 +39,24 @@ def image_header(path: Path) -> tuple[Dataset, tuple[int, int, int]]:
         raise
     except Exception:  # A damaged file makes pydicom raise nearly anything.
         raise InputError("the file is empty, damaged, or no DICOM image. Export it again.") from None
-    if "TransferSyntaxUID" not in header.file_meta:
-        header.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     return header, shape
 
 
 def stored_values(header: Dataset) -> np.ndarray:
-    """([frames,] rows, columns[, 3]) before any rescale, palette or inversion. Colour is RGB."""
+    """([frames,] rows, columns[, 3]) before any rescale, palette or inversion. Colour is RGB.
+
+    Raises InputError where the pixels are cut short or cannot be decoded.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
-            syntax = header.file_meta.TransferSyntaxUID
+            syntax = header.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
             twelve_bit_jpeg = syntax == pydicom.uid.JPEGExtended12Bit
             if get_decoder(syntax).is_available and not twelve_bit_jpeg:
-                return header.pixel_array
+                return pixel_array(header)
             return _decoded_by_gdcm(header)
-    except Exception:
+    except MemoryError:
+        raise
+    except Exception:  # Each decoder has errors of its own.
         raise InputError("the file's pixels are cut short or cannot be decoded. Export it uncompressed.") from None
 
 
@@ -71,6 +74,7 @@ def _decoded_by_gdcm(header: Dataset) -> np.ndarray:
     bare.ensure_file_meta()
     bare.file_meta.TransferSyntaxUID = header.file_meta.TransferSyntaxUID
     with tempfile.TemporaryDirectory() as folder:
-        bare.save_as(path := Path(folder, "pixels.dcm"), enforce_file_format=True)
+        path = Path(folder, "pixels.dcm")
+        bare.save_as(path, enforce_file_format=True)
         values = sitk.GetArrayFromImage(sitk.ReadImage(str(path)))
     return values[0] if len(values) == 1 else values

@@ -1,4 +1,4 @@
-"""4-D NIfTI files, read one volume at a time, so that memory does not grow with their length."""
+"""4-D images, read one volume at a time, so that memory does not grow with their length."""
 
 import math
 from collections.abc import Iterator
@@ -9,19 +9,22 @@ from scipy import ndimage
 
 from neurobraid.errors import located
 from neurobraid.imaging import bids
-from neurobraid.imaging.reading import open_nifti, read_frames, read_single
+from neurobraid.imaging.reading import TIME_UNIT_BITS, open_volume, read_frames, read_single
 
-TIME_UNIT_BITS = 0x38
 SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
 """By NIfTI's code for the unit of time."""
 
 
 class Series:
-    """An opened file. Each pass over it reads it again. A 3-D file is a series of one volume."""
+    """An opened file. Each pass over it reads it again. A 3-D file is a series of one volume.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.image = open_nifti(path)
+    The arguments and errors are those of ``open_volume``. Iterating gives (X, Y, Z) arrays of ``shape``, which
+    ``affine`` places in RAS mm.
+    """
+
+    def __init__(self, path: Path, orientation: str | None = None) -> None:
+        self.path, self.orientation = path, orientation
+        self.image = open_volume(path, orientation)
         self.shape: tuple[int, ...] = tuple(map(int, self.image.shape[:3]))
         self.affine = np.array(self.image.affine, float)
 
@@ -48,6 +51,7 @@ class Series:
         return sums.transpose(0, 3, 2, 1)
 
     def shares_grid(self, other: "Series") -> bool:
+        """Whether both have the same voxels in the same places."""
         return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-3)
 
     def resampled(self, voxels: np.ndarray, source: "Series", *, order: int) -> np.ndarray:
@@ -62,10 +66,11 @@ class Series:
 
     def brain_mask(self) -> np.ndarray | None:
         """The mask that a BIDS pipeline wrote beside the file, on this grid, or None."""
-        if (file := bids.brain_mask(self.path)) is None:
+        file = bids.brain_mask(self.path)
+        if file is None:
             return None
         with located(file.name):
-            mask = Series(file)
+            mask = Series(file, self.orientation)
             return self.resampled((read_single(mask.image) > 0.5).astype("u1"), mask, order=0) > 0
 
 

@@ -24,6 +24,7 @@ BQ_PER_ML_AT_SUV_1 = DOSE_BQ * 2 ** (-UPTAKE_S / HALF_LIFE_S) / (1000 * WEIGHT_K
 def pet_slices(suv: np.ndarray, affine: np.ndarray, **tags: Any) -> Iterator[Dataset]:
     """An (X, Y, Z) image of SUVbw with an RAS affine, as slices in Bq/mL that each have their own slope.
 
+    The simulated person weighs 70 kg, and is scanned 60 min after 370 MBq of FDG.
     ``tags`` are DICOM keywords, such as ``PatientID``. They replace the defaults without changing the stored values,
     and None leaves one out.
     """

@@ -83,7 +83,7 @@ class Asl(Modality):
         volume, context = as_volume(cbf, series.affine, space=declared_space(series.path)), self.context
         if context.atlas is not None and context.register is not False:
             guide = as_volume(
-                landmarks(cbf, anatomy, series.affine), series.affine, space=volume.meta["declared_space"]
+                landmarks(cbf, anatomy, series.affine), series.affine, space=volume.meta.get("declared_space")
             )
             volume.meta["to_standard"] = to_standard(guide, context.atlas, context.register)
         return volume

@@ -18,10 +18,12 @@ SUV_TYPES = ("BW", "BSA", *MASSES)
 
 
 def weight_kg(header: Header) -> float:
+    """The patient's. Raises InputError if it is missing."""
     return kilograms(header.number("PatientWeight"), named("PatientWeight"))
 
 
 def to_body_weight(header: Header, suv_type: str) -> float:
+    """What turns an SUV of one of ``SUV_TYPES`` into SUVbw. Raises InputError, naming the tag that is missing."""
     if suv_type == "BW":
         return 1.0
     kg, cm = weight_kg(header), _height_cm(header)
@@ -30,7 +32,8 @@ def to_body_weight(header: Header, suv_type: str) -> float:
         return kg / (10 * 0.007184 * cm**0.725 * kg**0.425)  # Du Bois's area in square metres.
     man, woman = MASSES[suv_type](kg, cm)
     sex = header.text("PatientSex").upper()
-    if (mass := {"M": man, "F": woman, "O": (man + woman) / 2}.get(sex)) is None:
+    mass = {"M": man, "F": woman, "O": (man + woman) / 2}.get(sex)
+    if mass is None:
         raise InputError(f"{named('PatientSex')} is missing, and the image is an SUV by {suv_type}")
     if sex == "O":
         quality.note("The sex is O, so the formulas for men and women were averaged.")
@@ -40,7 +43,8 @@ def to_body_weight(header: Header, suv_type: str) -> float:
 
 
 def _height_cm(header: Header) -> float:
-    if (height := header.number("PatientSize") or 0) <= 0:
+    height = header.number("PatientSize") or 0
+    if height <= 0:
         raise InputError(f"{named('PatientSize')} is missing or 0")
     if height > 3:
         quality.note(f"{named('PatientSize')} is over 3, and was read as cm.")

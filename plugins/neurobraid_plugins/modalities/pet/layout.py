@@ -1,30 +1,72 @@
-"""Which files below a folder are PET scans: one for each visit, the most processed that there is."""
+"""Which image files below a folder are PET scans: for each visit and tracer, the most processed that there is."""
 
-import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from neurobraid.contracts import Found
+from neurobraid.errors import InputError
 from neurobraid.imaging import bids
-from neurobraid.imaging.dicom import list_series
+from neurobraid.imaging.header import Header
+from neurobraid.imaging.reading import open_volume
 from neurobraid.imaging.spaces import DEFAULT, ICBM2009, declared_space, nearest_standard
-from neurobraid_plugins.modalities.pet.scanner import is_corrected
+from neurobraid_plugins.modalities.pet.ecat import ecat_fields
+from neurobraid_plugins.modalities.pet.sidecar import Sidecar
+from neurobraid_plugins.modalities.pet.tracers import tracer_in, tracer_of_file, tracer_of_series
 
-NOT_DICOM = (".gz", ".nii", ".json", ".tsv", ".csv", ".txt", ".html", ".svg", ".png", ".xlsx", ".npy", ".gii", ".h5")
+NAMED_AS_PET = re.compile(r"(^|_)(pet|suvr?)\.[a-z.]+$|\.v(\.gz)?$")
 
 
-def find_nifti(files: Sequence[Path]) -> Iterator[Found]:
-    """Scans that tie, such as two tracers or runs, are all given, so that the user is asked to choose."""
+def find_images(files: Sequence[Path]) -> Iterator[Found]:
+    """Scans that tie, such as two runs, are all given, so that the user is asked to choose."""
     visits = defaultdict(list)
-    for file in files:
-        if bids.is_nifti(file) and bids.suffix(file).lower() in ("pet", "suv", "suvr"):
-            named = bids.entities(file)
-            if not named.get("rec", "").lower().startswith("nac"):
-                visits[bids.subject_and_visit(file), named.get("trc", "").lower()].append(file)
-    for ((subject, visit), _), candidates in visits.items():
+    for file in filter(_is_pet, bids.volumes(files)):
+        try:
+            fields = bids.sidecar(file)
+        except InputError:  # Reading the scan will say what is wrong with it.
+            fields = {}
+        if Sidecar(fields, file, 1).objection() is None:
+            tracer = tracer_of_file(fields or _ecat_fields(file), file)
+            visits[bids.subject_and_visit(file), tracer].append(file)
+    for ((subject, visit), tracer), candidates in visits.items():
         best = min(map(_rank, candidates))
-        yield from (Found(subject, (file,), visit) for file in candidates if _rank(file) == best)
+        for file in candidates:
+            if _rank(file) == best:
+                download = bids.loni_folders(file)
+                yield Found(subject, (file,), visit, download.day if download else None, _as_traits(tracer))
+
+
+def series_traits(header: Header, path: Path) -> dict[str, str]:
+    """The ``Found.traits`` of a DICOM series."""
+    return _as_traits(tracer_of_series(header, path))
+
+
+def _as_traits(tracer: str | None) -> dict[str, str]:
+    return {"tracer": tracer} if tracer else {}
+
+
+def _ecat_fields(file: Path) -> dict[str, object]:
+    if not file.name.lower().endswith(".v"):
+        return {}
+    try:
+        return ecat_fields(open_volume(file, "LPI").extra["ecat"])
+    except InputError:
+        return {}
+
+
+def _is_pet(file: Path) -> bool:
+    """By the end of its name, or in a download's tree by the modality or tracer in its name or its description."""
+    name = file.name.lower()
+    if NAMED_AS_PET.search(name):
+        return True
+    download = None if name.startswith("sub-") else bids.loni_folders(file)
+    if download is None:
+        return False
+    words = set(re.split(r"[\W_]+", f"{name} {download.description.lower()}"))
+    if words & {"mr", "nm", "ct", "spect", "nac", "mask"}:
+        return False
+    return bool(words & {"pt", "pet"}) or tracer_in(download.description) is not None
 
 
 def _rank(file: Path) -> tuple[bool, ...]:
@@ -40,24 +82,3 @@ def _rank(file: Path) -> tuple[bool, ...]:
         named.get("desc") not in ("preproc", None),
         "desc" not in named,
     )
-
-
-def find_dicom(files: Sequence[Path]) -> Iterator[tuple[Path, str, str]]:
-    """Each attenuation-corrected series, with its PatientID and StudyDate.
-
-    Its path is its folder, or one of its files where the folder holds other PET too.
-    """
-    folders = defaultdict(list)
-    for file in files:
-        if file.suffix.lower() not in NOT_DICOM:
-            folders[file.parent].append(file)
-    pieces: dict[str, list[Path]] = defaultdict(list)
-    owners = {}
-    for folder, candidates in folders.items():
-        found, _ = list_series(candidates, "PT")
-        for series in filter(lambda series: is_corrected(series.first), found):
-            uid = series.first.text("SeriesInstanceUID") or str(folder)
-            pieces[uid].append(folder if len(found) == 1 else series.first.path)
-            owners[uid] = series.first.text("PatientID"), series.first.text("StudyDate")
-    for uid, paths in pieces.items():
-        yield Path(os.path.commonpath(paths)), *owners[uid]

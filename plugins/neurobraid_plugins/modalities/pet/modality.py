@@ -1,33 +1,32 @@
 """The ``pet`` modality and its settings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import numpy as np
-from monai.data import MetaTensor
+from monai.transforms import Compose, Transform
 from pydantic import Field, field_validator, model_validator
 
-from neurobraid import quality
 from neurobraid.contracts import Found, Kind, Modality
-from neurobraid.errors import InputError
 from neurobraid.imaging import bids
-from neurobraid.imaging.dicom import files_of
-from neurobraid_plugins.modalities.exports import with_dicom
+from neurobraid.imaging.reading import AxisCodes, sources_of
+from neurobraid.quality import Record
+from neurobraid_plugins.modalities.exports import find_dicom, with_dicom
 from neurobraid_plugins.modalities.pet import layout
-from neurobraid_plugins.modalities.pet.nifti import read_nifti, weight_tables
-from neurobraid_plugins.modalities.pet.reference import reference_mean
-from neurobraid_plugins.modalities.pet.scanner import read_dicom
-
-WHOLE_BRAIN = ("brain",)
-NO_SUV_ABOVE = 100
+from neurobraid_plugins.modalities.pet.methods import CITATIONS, pet_methods
+from neurobraid_plugins.modalities.pet.reference import WHOLE_BRAIN, is_mask
+from neurobraid_plugins.modalities.pet.scanner import is_corrected
+from neurobraid_plugins.modalities.pet.sidecar import weight_tables
+from neurobraid_plugins.modalities.pet.transforms import AverageFrames, ReadPet, ToSuv, ToSuvr
 
 
 class Pet(Modality):
-    """PET as SUVbw or SUVR, from a DICOM series or a NIfTI file. A dynamic scan is averaged over time."""
+    """PET as SUVbw or SUVR, from DICOM, NIfTI, ECAT, Analyze or MGH. A dynamic scan is realigned and averaged."""
 
     kind = Kind.VOLUME
     default_connectome = "kl"
+    version = 2
+    citations = CITATIONS
 
     units: Literal["suvbw", "suvr"] = "suvbw"
     """SUV by body weight, or the ratio to a reference region, which needs neither dose nor weight."""
@@ -37,6 +36,10 @@ class Pet(Modality):
     """The number, description or UID of the series to read, where a folder holds several."""
     window_min: tuple[float, float] | None = None
     """Average only the frames whose middles lie from and to these minutes after injection. By default, all."""
+    correct_motion: bool = True
+    """Realign the frames of a dynamic scan before they are averaged."""
+    orientation: AxisCodes = None
+    """For files that cannot say which side is left, such as Analyze: where the stored axes point, as in LAS."""
 
     @field_validator("units", mode="before")
     @classmethod
@@ -56,51 +59,28 @@ class Pet(Modality):
             raise ValueError('"window_min" should be a start and a later end, such as [30, 60]')
         return self
 
-    def transform(self) -> Callable[[Any], Any]:
-        return self.read
-
-    def read(self, source: Path | str) -> MetaTensor:
-        path = Path(source)
-        if bids.is_nifti(path):
-            uptake = read_nifti(path, self.window_min)
-        else:
-            uptake = read_dicom(path, self.series, self.window_min)
-        volume = uptake.volume
-        if uptake.is_ratio:
-            if self.reference != WHOLE_BRAIN:
-                quality.warn('The image is an SUVR already. It keeps its own reference region, not "reference".')
-        elif uptake.no_suv is None:
-            if quality.wanted() and (uptake.is_suv or not (self.units == "suvr" or self.context.scale_free)):
-                _measure_level(volume, uptake.is_suv)
-        elif self.units == "suvr" or self.context.scale_free:
-            quality.note(f"There is no SUV, because {uptake.no_suv}. The result does not depend on it.")
-        else:
-            raise InputError(
-                f"no SUV can be computed: {uptake.no_suv}. Supply that, or use units: suvr or the kl connectome, "
-                "which do without."
-            )
-        if self.units == "suvr" and not uptake.is_ratio:
-            volume.as_tensor().div_(reference_mean(volume, self.reference, self.context))
-        return volume
+    def transform(self) -> Compose:
+        context = self.context
+        steps: list[Transform] = [
+            ReadPet(self.series, self.window_min, self.orientation),
+            AverageFrames(self.correct_motion),
+            ToSuv(required=self.units == "suvbw" and not context.scale_free),
+        ]
+        if self.units == "suvr":
+            placing = context.atlas, context.register, context.anatomy, context.cache_dir
+            steps.append(ToSuvr(self.reference, *placing, self.orientation))
+        return Compose(steps)
 
     def sources(self, path: Path) -> Iterable[Path]:
-        masks = [Path(part).expanduser() for part in self.reference if bids.is_nifti(Path(part))]
-        if not bids.is_nifti(path):
-            return [*files_of(path, "PT"), *masks]
-        sidecars = bids.sidecar_files(path)
-        return [path, *sidecars, *(weight_tables(path) if sidecars else ()), *masks]
+        files = sources_of(path, "PT")
+        if bids.is_volume(path) and any(file.suffix.lower() in (".json", ".v") for file in files):
+            files += weight_tables(path)
+        masks = [Path(part).expanduser() for part in self.reference if is_mask(part)]
+        return [*files, *(file for mask in masks for file in bids.volume_files(mask))]
+
+    def methods(self, records: Sequence[Record] = ()) -> str:
+        return pet_methods(self, records)
 
     @classmethod
     def find(cls, files: Sequence[Path]) -> Iterable[Found]:
-        return with_dicom(layout.find_nifti(files), layout.find_dicom(files))
-
-
-def _measure_level(volume: MetaTensor, is_suv: bool) -> None:
-    sample = volume.as_tensor()[0, ::2, ::2].numpy()
-    sample = sample[np.isfinite(sample)]
-    if sample.size and (bright := sample[sample >= sample.mean()]).size:
-        level = float(np.percentile(bright, 90))
-        if is_suv:
-            quality.measure("Typical high SUV (90th percentile)", level, low=0.3, high=30)
-        elif level > NO_SUV_ABOVE:
-            quality.warn(f"Values reach {level:,.0f}, so this is no SUV. Give its PET-BIDS sidecar, or use SUVR.")
+        return with_dicom(layout.find_images(files), find_dicom(files, "PT", is_corrected, layout.series_traits))

@@ -1,19 +1,22 @@
-"""A PET DICOM series, classic or enhanced, as one static image."""
+"""A PET DICOM series, classic or enhanced, as frames with their calibration."""
 
 from pathlib import Path
 
 import numpy as np
+from pydicom import Dataset
 
 from neurobraid import quality
 from neurobraid.errors import InputError
 from neurobraid.imaging.dicom import read_series
 from neurobraid.imaging.header import Header, named
-from neurobraid.imaging.reading import as_volume
 from neurobraid.imaging.spaces import SCANNER
 from neurobraid.imaging.stack import stack
+from neurobraid_plugins.modalities.pet import physics
 from neurobraid_plugins.modalities.pet.body import SUV_TYPES, to_body_weight, weight_kg
-from neurobraid_plugins.modalities.pet.physics import Uptake, Window, frame_weights, suv_per_bq
-from neurobraid_plugins.modalities.pet.timing import Timing, order_in_time
+from neurobraid_plugins.modalities.pet.physics import Uptake, Window, suv_per_bq
+from neurobraid_plugins.modalities.pet.plausibility import check_ends
+from neurobraid_plugins.modalities.pet.timing import INJECTION, Timing, order_in_time
+from neurobraid_plugins.modalities.pet.tracers import tracer_of_series
 
 PHILIPS = "Philips PET Private Group"
 PHILIPS_SUV, PHILIPS_ACTIVITY = 0x70531000, 0x70531009
@@ -32,8 +35,9 @@ UNIT_CODES = {
 
 
 def read_dicom(source: Path, choice: str | None, window_min: Window) -> Uptake:
-    images = stack(read_series(source, "PT", choice), order_in_time)
-    first = images.images[0]
+    """The frames that lie in the window, of the series that ``read_series`` finds. Raises InputError for a bad one."""
+    stacked = stack(read_series(source, "PT", choice, is_corrected), order_in_time)
+    first = stacked.images[0]
     if not is_corrected(first):
         raise InputError(
             f"the series is not attenuation-corrected, by {named('CorrectedImage')} or its like, so it is not "
@@ -41,23 +45,29 @@ def read_dicom(source: Path, choice: str | None, window_min: Window) -> Uptake:
         )
     if not (first.text("CorrectedImage") or first.text("AttenuationCorrected")):
         quality.warn("The header does not say whether attenuation is corrected.")
-    unit, slopes, intercepts = rescaling(images.images)
-    timing = timing_of(images.images)
-    starts, each = timing.starts_after_injection(), (images.frames, -1)
-    starts = None if starts is None else starts.reshape(each).min(1)
-    weights = frame_weights(timing.durations.reshape(each).max(1), starts, window_min).repeat(images.shape[2])
-    if unit not in SUV_TYPES:
-        try:
-            weights = weights * timing.to_one_moment()
-        except InputError as error:
-            raise InputError(f"the images cannot be corrected for decay: {error}. Export them corrected.") from None
-    no_suv = None
+    unit, slopes, intercepts = rescaling(stacked.images)
+    timing = timing_of(stacked.images)
+    durations = timing.durations.reshape(stacked.frames, -1).max(1)
+    starts = timing.starts_after_injection()
+    if starts is not None:
+        starts = starts.reshape(stacked.frames, -1).min(1)
+    weights = physics.frame_weights(durations, starts, window_min)
     try:
-        weights = weights * suv_factor(unit, timing)
+        decay = np.ones(1) if unit in SUV_TYPES else timing.to_one_moment()
     except InputError as error:
-        no_suv = str(error)
-    voxels = images.weighted_sum(slopes * weights, intercepts * weights)
-    return Uptake(as_volume(voxels, images.affine, space=SCANNER), no_suv)
+        raise InputError(f"the images cannot be corrected for decay: {error}. Export them corrected.") from None
+    factor: float | str
+    try:
+        factor = suv_factor(unit, timing)
+    except InputError as error:
+        factor = str(error)
+
+    used = physics.frames_to_read(weights, stacked.shape)
+    frames = stacked.read(used.tolist(), slopes * decay, intercepts * decay)
+    physics.check_arrival(starts, durations, frames if weights[0] else frames[:0], INJECTION)
+    if quality.wanted() and not (first.number("NumberOfSlices") or first.is_enhanced):
+        check_ends(frames[-1], stacked.affine)
+    return Uptake(frames, weights[used], stacked.affine, SCANNER, tracer_of_series(first, source), factor)
 
 
 def is_corrected(header: Header) -> bool:
@@ -67,10 +77,11 @@ def is_corrected(header: Header) -> bool:
 
 
 def timing_of(images: list[Header]) -> Timing:
+    """Of the first radiopharmaceutical that the header lists."""
     tracers = images[0].items("RadiopharmaceuticalInformationSequence")
     if len(tracers) > 1:
         quality.warn(f"The header lists {len(tracers)} radiopharmaceuticals. The first was used.")
-    return Timing(images, tracers[0] if tracers else Header({}))
+    return Timing(images, tracers[0] if tracers else Header(Dataset()))
 
 
 def rescaling(images: list[Header]) -> tuple[str, np.ndarray, np.ndarray]:
@@ -80,23 +91,31 @@ def rescaling(images: list[Header]) -> tuple[str, np.ndarray, np.ndarray]:
         raise InputError(f"{named('Units')} differs between the images. Export the series again.")
     if any(intercepts):
         quality.warn("The rescale intercept is not 0, which is unusual for PET. It was applied.")
-    unit, factors = units[0], np.ones(len(images))
-    if unit == "CNTS":
-        for tag, gives in ((PHILIPS_SUV, "BW"), (PHILIPS_ACTIVITY, "BQML")):
-            found = np.array([image.number(images[0].private(tag, PHILIPS)) or 0 for image in images])
-            if (found > 0).all() and unit == "CNTS":
-                quality.note(f"Counts were scaled by Philips's private factor {named(tag)}.")
-                unit, factors = gives, found
+    unit, factors = _philips_factors(images) if units[0] == "CNTS" else (units[0], np.ones(1))
     return unit, np.array(slopes) * factors, np.array(intercepts) * factors
 
 
+def _philips_factors(images: list[Header]) -> tuple[str, np.ndarray]:
+    """The unit that counts can be turned into, and each image's factor for that."""
+    for usual_tag, unit in ((PHILIPS_SUV, "BW"), (PHILIPS_ACTIVITY, "BQML")):
+        tag = images[0].private(usual_tag, PHILIPS)
+        if tag is not None:
+            factors = np.array([image.number(tag) or 0 for image in images])
+            if (factors > 0).all():
+                quality.note(f"Counts were scaled by Philips's private factor {named(usual_tag)}.")
+                return unit, factors
+    return "CNTS", np.ones(1)
+
+
 def _rescale(image: Header) -> tuple[str, float, float]:
-    if "PerFrameFunctionalGroupsSequence" in image:
+    if image.is_enhanced:
         mappings = {_unit_code(item): item for item in image.items("RealWorldValueMappingSequence")}
         for code, (unit, factor) in UNIT_CODES.items():
-            if code in mappings and (slope := mappings[code].number("RealWorldValueSlope")) is not None:
+            slope = mappings[code].number("RealWorldValueSlope") if code in mappings else None
+            if slope is not None:
                 return unit, factor * slope, factor * (mappings[code].number("RealWorldValueIntercept") or 0)
-    if (slope := image.number("RescaleSlope")) is None or slope < 0:
+    slope = image.number("RescaleSlope")
+    if slope is None or slope < 0:
         raise InputError(f"{image.path.name} has no usable {named('RescaleSlope')}. Export the series again.")
     unit = image.text("Units").upper() or image.text("RescaleType").upper().replace("/", "")
     if unit == "GML":
@@ -127,10 +146,9 @@ def suv_factor(unit: str, timing: Timing) -> float:
     if dose <= 0:
         raise InputError(f"{named('RadionuclideTotalDose')} is missing or 0")
     if dose < 1e4:
-        if "PerFrameFunctionalGroupsSequence" not in timing.first:
+        if not timing.first.is_enhanced:
             quality.note(f"{named('RadionuclideTotalDose')} is under 10,000, and was read as MBq.")
         dose *= 1e6
-    elif dose < 1e6:
-        raise InputError(f"{named('RadionuclideTotalDose')} is {dose:g}, which is plausible neither as Bq nor as MBq")
+    physics.check_dose(dose, named("RadionuclideTotalDose"))
     delay = timing.decayed_for()
     return suv_per_bq(weight, dose, delay, timing.half_life) if delay else suv_per_bq(weight, dose)

@@ -10,7 +10,13 @@ import numpy as np
 from neurobraid import quality
 from neurobraid.errors import InputError
 from neurobraid.imaging.header import Header, named
-from neurobraid_plugins.modalities.pet.physics import EARLY_START_S, check_delay, mean_activity_delay
+from neurobraid_plugins.modalities.pet.physics import (
+    EARLY_START_S,
+    check_delay,
+    decay_factors,
+    earliest_correction_s,
+    mean_activity_delay,
+)
 
 DAY_S = 86_400
 VENDOR_TIMES = {"GE": (0x0009100D, "GEMS_PETD_01"), "Siemens": (0x00711022, "SIEMENS MED PT")}
@@ -57,7 +63,11 @@ def order_in_time(image: Header) -> tuple[float, ...]:
 
 
 class Timing:
-    """Moments are in seconds, on one clock. Arrays have a value for each image."""
+    """Moments are in seconds, on one clock. Arrays have a value for each of the ``images``.
+
+    ``tracer`` is an item of RadiopharmaceuticalInformationSequence. Where a time that is needed is missing or
+    implausible, InputError gives a clause that names its tag.
+    """
 
     def __init__(self, images: list[Header], tracer: Header) -> None:
         self.images, self.first, self.tracer = images, images[0], tracer
@@ -65,7 +75,9 @@ class Timing:
 
     @property
     def half_life(self) -> float:
-        if (seconds := self.tracer.number("RadionuclideHalfLife") or 0) <= 0:
+        """In seconds."""
+        seconds = self.tracer.number("RadionuclideHalfLife") or 0
+        if seconds <= 0:
             raise InputError(f"{named('RadionuclideHalfLife')} is missing or 0")
         return seconds
 
@@ -79,7 +91,8 @@ class Timing:
         return next((moment for moment in [*map(_stamp, dated), *clocks] if moment is not None), 0.0)
 
     def _moment(self, image: Header, what: str) -> float | None:
-        if (clock := _clock(image.text(f"{what}Time"))) is None:
+        clock = _clock(image.text(f"{what}Time"))
+        if clock is None:
             return None
         day = _day(image.text(f"{what}Date"))
         return clock + (round((self._anchor - clock) / DAY_S) * DAY_S if day is None else day)
@@ -92,7 +105,9 @@ class Timing:
 
     @cached_property
     def acquired(self) -> np.ndarray | None:
-        if (stamps := self._stamps("FrameAcquisitionDateTime")) is not None:
+        """When each image's acquisition began, or None if that is not stated."""
+        stamps = self._stamps("FrameAcquisitionDateTime")
+        if stamps is not None:
             return stamps
         moments = [self._moment(image, "Acquisition") for image in self.images]
         return self._stamps("AcquisitionDateTime") if None in moments else np.array(moments)
@@ -105,15 +120,18 @@ class Timing:
 
     @cached_property
     def convention(self) -> str:
+        """START, ADMIN or NONE, as classic PET names what decay is corrected to. Empty if that is not stated."""
         implied = "START" if self.first.text("DecayCorrectionDateTime") else ""
         enhanced = {"YES": "START", "NO": "NONE"}.get(self.first.text("DecayCorrected").upper(), implied)
         return self.first.text("DecayCorrection").upper() or enhanced
 
     def injected(self, near: float) -> float:
         """With no date of its own, the injection is on the day that puts it shortly before ``near``."""
-        if (stamp := _stamp(self.tracer.text("RadiopharmaceuticalStartDateTime"), self.zone)) is not None:
+        stamp = _stamp(self.tracer.text("RadiopharmaceuticalStartDateTime"), self.zone)
+        if stamp is not None:
             return stamp
-        if (clock := _clock(self.tracer.text("RadiopharmaceuticalStartTime"))) is None:
+        clock = _clock(self.tracer.text("RadiopharmaceuticalStartTime"))
+        if clock is None:
             raise InputError(f"the injection time, {INJECTION}, is missing")
         moment = clock + math.floor((near + EARLY_START_S - clock) / DAY_S) * DAY_S
         if moment // DAY_S < near // DAY_S:
@@ -121,6 +139,7 @@ class Timing:
         return moment
 
     def starts_after_injection(self) -> np.ndarray | None:
+        """Of each image, or None if either time is missing."""
         if self.acquired is None:
             return None
         try:
@@ -135,8 +154,7 @@ class Timing:
             moments = self._corrected_to[0] if self._differ(*keys) else np.zeros(1)
         else:
             moments = self._stated[0] if self.convention == "START" and self._stated else np.zeros(1)
-        spread = moments - moments.min()
-        return 2 ** (spread / self.half_life) if spread.any() else np.ones(1)
+        return decay_factors(moments, self.half_life) if np.ptp(moments) else np.ones(1)
 
     def decayed_for(self) -> float:
         """From the injection to the moment of ``to_one_moment``."""
@@ -145,10 +163,12 @@ class Timing:
             return 0.0
         moments, rule = self._corrected_to
         injected = self.injected(moments.min())
-        delay, earliest = float(moments.min() - injected), -600.0
+        delay, end = float(moments.min() - injected), None
         if self.acquired is not None and self.durations.any():
-            earliest = -EARLY_START_S if (self.acquired + self.durations).max() > injected else 0
-        check_delay(delay, self.half_life, f"the time from {INJECTION} to {rule}", earliest_s=earliest)
+            end = float((self.acquired + self.durations).max() - injected)
+        check_delay(
+            delay, self.half_life, f"the time from {INJECTION} to {rule}", earliest_s=earliest_correction_s(end)
+        )
         if self.convention == "START" and "DECY" not in (self.first.text("CorrectedImage").upper() or "DECY"):
             quality.warn("DecayCorrection is START, but CorrectedImage does not list DECY. START was believed.")
         quality.note(f"The dose was decayed to {rule}, {delay / 60:.1f} min after injection.")
@@ -160,11 +180,14 @@ class Timing:
     @cached_property
     def _stated(self) -> tuple[np.ndarray, str] | None:
         """The moment of correction, where the file says it outright."""
-        tags: dict[str, str | int] = {named("DecayCorrectionDateTime"): "DecayCorrectionDateTime"}
-        tags |= {
-            f"{vendor}'s private time {named(at[0])}": self.first.private(*at) for vendor, at in VENDOR_TIMES.items()
-        }
-        return next(((stamps, rule) for rule, tag in tags.items() if (stamps := self._stamps(tag)) is not None), None)
+        tags: dict[str, str | int | None] = {named("DecayCorrectionDateTime"): "DecayCorrectionDateTime"}
+        for vendor, (usual_tag, creator) in VENDOR_TIMES.items():
+            tags[f"{vendor}'s private time {named(usual_tag)}"] = self.first.private(usual_tag, creator)
+        for rule, tag in tags.items():
+            stamps = None if tag is None else self._stamps(tag)
+            if stamps is not None:
+                return stamps, rule
+        return None
 
     @cached_property
     def _corrected_to(self) -> tuple[np.ndarray, str]:

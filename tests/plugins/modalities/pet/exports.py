@@ -1,7 +1,9 @@
 """Small PET exports. The usual one holds 5000 Bq/mL in a 70 kg person, 60 min after 370 MBq of F-18."""
 
 import copy
+import json
 
+import nibabel as nib
 import numpy as np
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataset import Dataset
@@ -86,3 +88,26 @@ def read(source, **settings):
     """The (X, Y, Z) image, and what was recorded."""
     with quality.recording() as record:
         return extract("pet", source, **settings)[0].numpy(), record
+
+
+SIDECAR = {
+    "Units": "Bq/mL",
+    "TracerRadionuclide": "F18",
+    "InjectedRadioactivity": 370,
+    "InjectedRadioactivityUnits": "MBq",
+    "InjectionStart": -3600,
+    "FrameTimesStart": [0],
+    "FrameDuration": [600],
+    "ImageDecayCorrected": True,
+    "ImageDecayCorrectionTime": 0,
+}
+
+
+def bids(root, frames=(5000,), name="sub-01/pet/sub-01_pet", weight=70, **changes):
+    path = root / f"{name}.nii.gz"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nib.save(nib.Nifti1Image(np.ones((4, 4, 4, 1), np.float32) * np.float32(frames), np.eye(4)), path)
+    fields = {key: value for key, value in (SIDECAR | changes).items() if value is not None}
+    (root / f"{name}.json").write_text(json.dumps(fields))
+    (root / "participants.tsv").write_text(f"participant_id\tbody_weight\nsub-00\t50\nsub-01\t{weight}\n")
+    return path

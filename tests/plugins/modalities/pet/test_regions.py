@@ -35,8 +35,8 @@ def test_a_tilted_export_gives_the_true_regional_means_with_left_kept(study):
 
 
 def test_suvr_and_kl_need_neither_weight_nor_calibration(study, monkeypatch):
-    (folder, truth), calls, register = study, [], registration.register
-    monkeypatch.setattr(registration, "register", lambda *args, **more: calls.append(1) or register(*args, **more))
+    (folder, truth), calls, register = study, [], registration.attempt
+    monkeypatch.setattr(registration, "attempt", lambda *args, **more: calls.append(1) or register(*args, **more))
     atlas = folder / "atlas.nii.gz"
     ratios = extract("pet", folder / "stripped", atlas=atlas, units="suvr", reference="right_motor")
     np.testing.assert_allclose(ratios, truth / truth["right_motor"], rtol=0.02)
@@ -109,8 +109,8 @@ def test_an_atlas_outside_mni_space_is_its_own_whole_brain(study, tmp_path):
     settings = {"atlas": tmp_path / "atlas.nii", "units": "suvr"}
     ratios = extract("pet", tmp_path / "suv.nii", **settings)
     np.testing.assert_allclose(ratios, study[1] / suv[head.atlas.array > 0].mean(), rtol=1e-4)
-    with pytest.raises(InputError, match="drawn in MNI space"):
-        extract("pet", tmp_path / "suv.nii", reference="pons", **settings)
+    in_mni = extract("pet", study[0] / "suv.nii", atlas=study[0] / "atlas.nii.gz", units="suvr", reference="cerebellum")
+    np.testing.assert_allclose(extract("pet", tmp_path / "suv.nii", reference="cerebellum", **settings), in_mni, 0.02)
 
 
 def test_a_mask_on_the_grid_of_the_scan_is_used_where_it_lies(study, tmp_path):
