@@ -1,22 +1,28 @@
 """Simulated dopamine transporter SPECT with known binding ratios, and a clinical table to go with it."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from neurobraid.imaging import striatum
-from neurobraid.imaging.template import blurred
+from neurobraid.imaging.template import blurred, tissues
 from neurobraid.simulation.dat_dicom import write_nm
 from neurobraid.tables import write_csv
 
 SHAPE = (64, 64, 52)
 VOXEL_MM = 3.9
+REGIONS = tuple(
+    f"{part}_{side}" for part in ("caudate", "anterior_putamen", "posterior_putamen") for side in ("right", "left")
+)
+CAUDATE = ((13.6, 8, 10), (6, 21, 9.5), (-35, 0, 0))
+PUTAMEN = ((25.7, 2, 0.5), (6.5, 21, 11.5), (0, 0, 17))
+"""The right nuclei as ellipsoids in MNI space: the centre, the half-axes, and the turn about each axis in degrees."""
 HEALTHY_SBR = np.repeat([6.0, 5.6, 5.0], 2)
-"""True ratios, in the order of ``STRIATAL``. A camera's blur more than halves them."""
+"""True ratios, in the order of ``REGIONS``. A camera's blur more than halves them."""
 VULNERABILITY = np.repeat([0.45, 0.75, 1.0], 2)
 """Parkinson's disease takes the posterior putamen first."""
 FILTER_MM = 7.0
@@ -30,24 +36,24 @@ def simulate_dat_cohort(folder: Path, *, people: int = 60, seed: int = 0) -> Pat
     """
     rows, truths = [], []
     for person in range(people):
-        random, subject, ill = np.random.default_rng([seed, person]), f"sub-{person + 1:03}", person % 2
+        random, subject, ill = np.random.default_rng([seed, person]), f"sub-{person + 1:03}", person % 2 == 1
         age = int(np.clip(random.normal(66, 8), 40, 88))
-        ratios = _ratios(random, age, ill=bool(ill))
-        counts, affine = acquire(activity(ratios), striatum.head().affine, random)
+        ratios = _ratios(random, age, ill=ill)
+        counts, affine = simulate_scan(ratios, random)
         scan = f"spect/{subject}.dcm"
         write_nm(folder / scan, counts, affine, subject, descending=bool(random.integers(2)))
         rows.append(
             {
                 "subject": subject,
-                "label": ("control", "parkinson")[ill],
+                "label": "parkinson" if ill else "control",
                 "spect": "" if person % 29 == 17 else scan,
                 "age": age,
                 "sex": random.choice(["female", "male"]),
-                "motor_score": "" if person % 19 == 8 else max(0, round(random.normal(9 + 9 * ill, 6))),
-                "smell_score": "" if person % 13 == 5 else int(np.clip(random.normal(31 - 7 * ill, 6), 0, 40)),
+                "motor_score": "" if person % 19 == 8 else max(0, round(random.normal(18 if ill else 9, 6))),
+                "smell_score": "" if person % 13 == 5 else int(np.clip(random.normal(24 if ill else 31, 6), 0, 40)),
             }
         )
-        truths.append({"subject": subject} | {f"sbr_{n}": r for n, r in zip(striatum.STRIATAL, ratios, strict=True)})
+        truths.append({"subject": subject} | {f"sbr_{n}": r for n, r in zip(REGIONS, ratios, strict=True)})
     write_csv(pd.DataFrame(truths).round(4), folder / "truth.csv")
     write_csv(pd.DataFrame(rows), folder / "cohort.csv")
     return folder / "cohort.csv"
@@ -61,10 +67,28 @@ def _ratios(random: np.random.Generator, age: int, *, ill: bool) -> np.ndarray:
     return ratios
 
 
-def activity(ratios: np.ndarray) -> np.ndarray:
-    """The tracer on the grid of ``striatum.head()``: 1 in the brain, and 1 + SBR in each striatal region."""
-    head = striatum.head()
-    return (head.brain + 0.45 * head.scalp + np.tensordot(ratios, head.striata, 1)).astype(np.float32)
+def simulate_scan(ratios: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """One head's counts (X, Y, Z) and their RAS affine, for six true binding ratios in the order of ``REGIONS``."""
+    background, striata, affine = _head()
+    return acquire((background + np.tensordot(ratios, striata, 1)).astype(np.float32), affine, random)
+
+
+@cache
+def _head() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Uptake of 1 in the template's brain and less for 14 mm round it, a mask for each region, and their affine."""
+    brain = np.pad(tissues().brain, ((0, 0), (0, 0), (10, 0)))
+    affine = tissues().affine @ from_matvec(np.eye(3), [0, 0, -10])
+    background = np.where(brain, 1, np.where(ndimage.distance_transform_edt(~brain, affine[0, 0]) <= 14, 0.45, 0))
+    points = apply_affine(affine, np.moveaxis(np.indices(brain.shape), 0, -1))
+    right, front = points[..., 0] > 0, points[..., 1] >= 0
+    points[..., 0] = abs(points[..., 0])
+    caudate, putamen = (
+        np.linalg.norm((points - centre) @ Rotation.from_euler("xyz", turn, degrees=True).as_matrix() / axes, axis=-1)
+        < 1
+        for centre, axes, turn in (CAUDATE, PUTAMEN)
+    )
+    parts = caudate & ~putamen, putamen & front, putamen & ~front
+    return background, np.stack([part & side for part in parts for side in (right, ~right)]), affine
 
 
 def acquire(

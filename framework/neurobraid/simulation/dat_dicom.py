@@ -13,7 +13,15 @@ LARGEST_STORED = 30_000
 
 
 def write_nm(path: Path, counts: np.ndarray, affine: np.ndarray, subject: str, *, descending: bool = False) -> None:
-    """``counts`` has its axes along R, A and S. ``descending`` stores the top slice first, with a negative spacing."""
+    """Write a reconstructed volume.
+
+    Args:
+        path: The file to write.
+        counts: (X, Y, Z), with its axes along R, A and S.
+        affine: From its voxels to RAS mm, with no rotation.
+        subject: The PatientID.
+        descending: Store the top slice first, with a negative spacing.
+    """
     frames = counts[::-1, ::-1, :: -1 if descending else 1].T
     first = affine @ [counts.shape[0] - 1, counts.shape[1] - 1, counts.shape[2] - 1 if descending else 0, 1]
     width, height, step = (round(float(size), 4) for size in np.diag(affine)[:3])

@@ -8,12 +8,14 @@ from itertools import pairwise
 
 from neurobraid import limits, quality
 from neurobraid.errors import InputError
-from neurobraid.tables.spelling import fold, is_gap, is_number, is_summary_row, is_units_row
+from neurobraid.tables.spelling import casefold, is_gap, is_number, is_summary_row, is_units_row
 from neurobraid.tables.text import LONGEST_LINE, SMALLER, check_size, tidy
 
-INDEX_NAMES = frozenset(
+_INDEX_NAMES = frozenset(
     {"", "unnamed: 0", "index", "t", "time", "time_s", "time (s)", "seconds", "timepoint", "tr", "volume", "frame"}
+    | {"region", "roi", "parcel", "node", "label"}
 )
+MOST_LABEL_COLUMNS = 4
 _FILLED = re.compile(r'[^\s,;"]')
 _COMMENT = re.compile(r"\s*(?:%|#(?!N/A|[A-Z/0]+[!?]))")
 """Excel's errors, such as #N/A and #DIV/0!, start no comment."""
@@ -21,7 +23,7 @@ _INTEGER = re.compile(r"[0-9]{1,9}(?:[.,]0*)?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class _Layout:
     delimiter: str
     """A space stands for any run of white space."""
     lines: list[int]
@@ -31,9 +33,12 @@ class Layout:
     rows: tuple[str, ...]
     skipped: int
     """How many columns of the file come before the numbers."""
+    corner: str = ""
+    """The heading of the rows' names."""
 
 
 def cells_of(text: str, delimiter: str) -> list[str]:
+    """One line's cells, without quotation marks or spaces round them. The delimiter " " is any run of white space."""
     if delimiter == " ":
         text = " ".join(text.split())
     if '"' not in text:
@@ -78,7 +83,8 @@ def _counts(ids: Sequence[int]) -> bool:
 def _is_header_of_ids(first: list[str], height: int, fractional: bool, square: bool) -> bool:
     """Whether a first line of whole numbers names the regions. A matrix's shape tells; otherwise their order does."""
     cornered = not is_number(first[0])
-    if not (ids := _ids(first[cornered:])):
+    ids = _ids(first[1:] if cornered else first)
+    if not ids:
         return False
     if square and (cornered or height != len(first)):
         return height == len(ids) + 1
@@ -130,9 +136,20 @@ def _bounds(texts: Sequence[str], delimiter: str, width: int) -> tuple[list[str]
     return header, index if start is None else start, end
 
 
-def find_layout(text: str, declared: str | None, *, square: bool) -> Layout:
-    kept = [(line, text) for line, text in enumerate(text.split("\n"), 1) if _FILLED.search(text)]
-    if not (plain := [text for _, text in kept if not _COMMENT.match(text)]):
+def find_layout(content: str, declared: str | None, *, square: bool) -> _Layout:
+    """Tell the lines of numbers from the names and the text round them.
+
+    Args:
+        content: The whole file.
+        declared: The delimiter, if the file states it.
+        square: Whether a matrix is expected, so that its shape can tell region numbers from values.
+
+    Raises:
+        InputError: There are no rows of numbers, or too many.
+    """
+    kept = [(line, text) for line, text in enumerate(content.split("\n"), 1) if _FILLED.search(text)]
+    plain = [text for _, text in kept if not _COMMENT.match(text)]
+    if not plain:
         raise InputError("the file holds no rows of numbers. Check that it is the right one.")
     limits.check(max(map(len, plain)), LONGEST_LINE, "characters in one line", SMALLER)
     delimiter, probe = _delimiter(plain, declared)
@@ -141,7 +158,8 @@ def find_layout(text: str, declared: str | None, *, square: bool) -> Layout:
     if texts[-1] != kept[-1][1] or skipped:
         probe = _delimiter([text for text in texts if not _COMMENT.match(text)], delimiter)[1]
     header, start, end = _bounds(texts, delimiter, len(probe))
-    if start > bool(header) or end < len(texts):
+    header_lines = 1 if header else 0
+    if start > header_lines or end < len(texts):
         quality.note("Text above or below the numbers was ignored.")
     body = [(kept[index][0], texts[index]) for index in range(start, end) if not _COMMENT.match(texts[index])]
     lines, texts = [line for line, _ in body], [text for _, text in body]
@@ -153,16 +171,33 @@ def find_layout(text: str, declared: str | None, *, square: bool) -> Layout:
             quality.note("The first row was read as region numbers.")
             header, lines, texts = first, lines[1:], texts[1:]
 
+    width, labels = len(probe), _text_columns(texts, delimiter)
+    names, rest = _first_cells(texts, delimiter)
+    if not labels and not _is_index(names, header, width, fractional, square):
+        return _Layout(delimiter, lines, texts, tuple(header) if len(header) == width else (), (), skipped)
+    labels = max(labels, 1)
+    for _ in range(labels - 1):
+        names, rest = _first_cells(rest, delimiter)
+    what = "The first column was" if labels == 1 else f"The first {labels} columns were"
+    quality.note(f"{what} read as names or an index, not as values.")
+    corner = header[labels - 1] if len(header) == width else ""
+    return _Layout(delimiter, lines, rest, tuple(header[labels - width :]), tuple(names), skipped + labels, corner)
+
+
+def _first_cells(texts: list[str], delimiter: str) -> tuple[list[str], list[str]]:
+    """Each line's first cell, and what follows it."""
     space = r"\s" if delimiter == " " else re.escape(delimiter)
     first_cell = re.compile(rf' *(?:"((?:[^"]|"")*)" *?|([^{space}]*))(?:{space}|$)')
-    found = [first_cell.match(text.lstrip() if delimiter == " " else text) for text in texts]
-    names = [tidy(match[2] if match[1] is None else match[1].replace('""', '"')) for match in found if match]
-    width = len(probe)
-    if not _is_index(names, header, width, fractional, square):
-        return Layout(delimiter, lines, texts, tuple(header) if len(header) == width else (), (), skipped)
-    quality.note("The first column was read as names or an index, not as a region.")
-    texts = [match.string[match.end() :] for match in found if match]
-    return Layout(delimiter, lines, texts, tuple(header[1 - width :]), tuple(names), skipped + 1)
+    matches = [first_cell.match(text.lstrip() if delimiter == " " else text) for text in texts]
+    names = [tidy(match[2] if match[1] is None else match[1].replace('""', '"')) for match in matches if match]
+    return names, [match.string[match.end() :] for match in matches if match]
+
+
+def _text_columns(texts: list[str], delimiter: str) -> int:
+    """How many columns come before the numbers, if the last of them is all text, as AFNI's File and Sub-brick are."""
+    rows = [cells_of(text[:600], delimiter)[:-1] for text in texts[:20]]
+    columns = list(zip(*rows, strict=False))[:MOST_LABEL_COLUMNS] if len(rows) > 2 else []
+    return max((place for place, cells in enumerate(columns, 1) if not any(map(_is_value, cells))), default=0)
 
 
 def _is_index(cells: list[str], header: list[str], width: int, fractional: bool, square: bool) -> bool:
@@ -173,6 +208,6 @@ def _is_index(cells: list[str], header: list[str], width: int, fractional: bool,
         return True
     if square:
         return len(cells) == width - 1 and bool(_ids(cells))
-    if len(header) == width and fold(header[0]) in INDEX_NAMES and len(set(cells)) == len(cells):
+    if len(header) == width and casefold(header[0]) in _INDEX_NAMES and len(set(cells)) == len(cells):
         return True
     return _counts(_ids(cells)) and (fractional or len(header) == width - 1)

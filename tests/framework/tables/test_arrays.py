@@ -57,6 +57,14 @@ def test_whole_numbers_are_values_when_the_matrix_is_square_with_them(tmp_path):
     np.testing.assert_array_equal(read(tmp_path, "0,1,2,3,4,5\n" + text, square=True).values, distances)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_names_survive_the_encodings_that_excel_writes(tmp_path, encoding):
+    names = ["Pr\N{LATIN SMALL LETTER E WITH ACUTE}cun\N{LATIN SMALL LETTER E WITH ACUTE}us", "b", "c", "d"]
+    pd.DataFrame(SERIES, columns=names).to_csv(tmp_path / "a.txt", sep="\t", index=False, encoding=encoding)
+    values, found = read_numbers(tmp_path / "a.txt")
+    assert (values.tolist(), list(found)) == (SERIES.tolist(), names)
+
+
 def test_a_workbook_is_read_like_text(tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
         sheet = book.add_worksheet()
@@ -74,6 +82,7 @@ def test_a_workbook_is_read_like_text(tmp_path):
         ("a,b,c\n1,2,3\n4,true,6\n", 'line 3, column 2: "true"'),
         ("1.5,2,3\n4,5,6\n7,8", "line 3 has 2 values"),
         ("1,234\t5\n6\t7\n", "could be 1.234 or 1234"),
+        ("0;1.204;987\n1.204;0;5\n987;5;0\n", "line 1, column 2.*could be 1204 or 1.204"),
         ("a,b,c\n", "no rows of numbers"),
         pytest.param("0.5,0.5\n" * 50_002, "limit is 50,000", id="rows"),
     ],

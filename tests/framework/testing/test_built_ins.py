@@ -8,8 +8,7 @@ from tests.plugins.modalities.series import phantoms
 
 from neurobraid.contracts import Connectome, Loss, Modality, Model
 from neurobraid.host import installed
-from neurobraid.imaging import striatum
-from neurobraid.simulation.dat import HEALTHY_SBR, acquire, activity, simulate_dat_cohort
+from neurobraid.simulation.dat import HEALTHY_SBR, simulate_dat_cohort, simulate_scan
 from neurobraid.testing import check_connectome, check_loss, check_modality, check_model, example_cohort
 
 RANDOM = np.random.default_rng(0)
@@ -25,7 +24,7 @@ def saved(path, write):
 
 
 def dat_nifti(folder):
-    scan = acquire(activity(HEALTHY_SBR), striatum.head().affine, np.random.default_rng(0))
+    scan = simulate_scan(HEALTHY_SBR, np.random.default_rng(0))
     return saved(folder / "scan.nii.gz", nib.Nifti1Image(*scan).to_filename)
 
 

@@ -18,9 +18,11 @@ SHORTEST_S = 0.1
 
 
 def m0_type(path: Path, sidecar: Sidecar, types: np.ndarray) -> str:
+    """One of ``M0_TYPES``, for a series whose volumes have these ``types``. One that cannot be is an InputError."""
     if "M0Type" not in sidecar:
         signs = {"Included": "m0scan" in types, "Separate": bool(m0_files(path)), "Estimate": "M0Estimate" in sidecar}
-        if found := next((kind for kind, present in signs.items() if present), None):
+        found = next((kind for kind, present in signs.items() if present), None)
+        if found:
             quality.note(f"The sidecar has no M0Type; it was taken to be {found}, from the files that are there.")
             return found
     kind = sidecar.option("M0Type", M0_TYPES)
@@ -46,10 +48,9 @@ def m0_files(path: Path) -> list[Path]:
     start = "" if bids.stem(path) == "asl" else start
     return sorted(
         file
-        for file in path.parent.glob("*[mM]0*.nii*")
+        for file in bids.volumes(path.parent.glob("*[mM]0*"))
         if file.name.startswith(start)
         and file != path
-        and bids.is_nifti(file)
         and bids.suffix(file).lower() in ("m0scan", "m0")
         and bids.entities(file).get("ses") == own["ses"]
     )
@@ -102,11 +103,11 @@ def relaxed_mean(sidecar: Sidecar, chosen: np.ndarray, tissue_t1: float, *, name
     return weights
 
 
-def separate_m0(series: Series, tissue_t1: float) -> np.ndarray:
+def separate_m0(series: Series, tissue_t1: float, orientation: str | None) -> np.ndarray:
     """The series' own M0 scan, averaged and on the series' grid."""
     file = _own_m0(series.path)
     with located(file.name):
-        scan, sidecar = Series(file), Sidecar(bids.sidecar(file), "the M0's sidecar")
+        scan, sidecar = Series(file, orientation), Sidecar(bids.sidecar(file), "the M0's sidecar")
         name = sidecar.spelt("RepetitionTimePreparation", "RepetitionTime")
         (m0,) = scan.combine(relaxed_mean(sidecar, np.ones(len(scan), bool), tissue_t1, name=name)[None])
     if not scan.shares_grid(series):
@@ -117,7 +118,8 @@ def separate_m0(series: Series, tissue_t1: float) -> np.ndarray:
 def head(image: np.ndarray, share: float) -> np.ndarray:
     """Where ``image`` is above a share of its typical bright value, whatever the field of view."""
     values = np.nan_to_num(image, posinf=0, neginf=0)
-    if (typical := np.percentile(values[values >= min(values.mean(), values.max())], 75)) <= 0:
+    typical = np.percentile(values[values >= min(values.mean(), values.max())], 75)
+    if typical <= 0:
         raise InputError("the M0 image is empty, so nothing can be calibrated. Check it and aslcontext.tsv.")
     return values > share * typical
 

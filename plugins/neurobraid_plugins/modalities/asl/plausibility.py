@@ -16,7 +16,8 @@ def check_calibration(cbf: np.ndarray, brightness: float | None, suppressed: boo
     """Refuse flow that has the wrong sign or scale. ``brightness`` is the control volumes' median ratio to M0."""
     if not cbf.any():
         raise InputError("control and label do not differ anywhere in the head. Check the image and aslcontext.tsv.")
-    if (mean := float(cbf.mean())) < 0:
+    mean = float(cbf.mean())
+    if mean < 0:
         raise InputError(
             f"the mean CBF is negative ({mean:.3g} {UNIT}), so control and label are probably swapped. "
             "Check their order in aslcontext.tsv."

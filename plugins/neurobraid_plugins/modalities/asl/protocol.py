@@ -32,8 +32,13 @@ class Protocol:
 
 
 def volume_types(path: Path, count: int) -> np.ndarray:
-    """Each volume's type, in lower case. It is never guessed from the order of the volumes."""
-    if not (contexts := bids.inherited(path, "aslcontext.tsv")):
+    """The type (count,) of each volume of a series, in lower case. It is never guessed from their order.
+
+    Raises:
+        InputError: ``aslcontext.tsv`` is missing, has another length, or has an unknown type.
+    """
+    contexts = bids.inherited(path, "aslcontext.tsv")
+    if not contexts:
         raise InputError(
             f"there is no {bids.stem(path).removesuffix('_asl')}_aslcontext.tsv to say which volumes are control, "
             'label and M0. Write it, with the header "volume_type" and one line for each volume.'
@@ -51,6 +56,11 @@ def volume_types(path: Path, count: int) -> np.ndarray:
 
 
 def read_protocol(sidecar: Sidecar, types: np.ndarray) -> Protocol:
+    """The timings of a series whose volumes have these ``types``.
+
+    Raises:
+        InputError: A field is missing or impossible, or the readout is one that is not modelled.
+    """
     used = np.isin(types, DIFFERENCES)
     if not used.any():
         raise InputError("aslcontext.tsv lists no control, label, deltam or cbf volume. Give the labelled series.")
@@ -58,7 +68,7 @@ def read_protocol(sidecar: Sidecar, types: np.ndarray) -> Protocol:
         raise InputError("LookLocker is true, and that readout is not modelled. Give a CBF map from a tool that does.")
     if isinstance(sidecar.fields.get("EchoTime"), list) and np.ptp(sidecar.seconds("EchoTime", count=len(types))[used]):
         raise InputError("EchoTime differs between volumes, and T2 decay is not modelled. Give the first echo alone.")
-    labeling = labeling_type(sidecar)
+    labeling = _labeling_type(sidecar)
     if labeling == "PASL":
         delays = sidecar.seconds(sidecar.spelt("PostLabelingDelay", "InversionTime"), count=len(types))
         durations = np.full(len(types), _bolus(sidecar))
@@ -79,7 +89,7 @@ def read_protocol(sidecar: Sidecar, types: np.ndarray) -> Protocol:
     return Protocol(labeling, timings[:, 0], timings[:, 1], np.array(weights))
 
 
-def labeling_type(sidecar: Sidecar) -> str:
+def _labeling_type(sidecar: Sidecar) -> str:
     return sidecar.option("ArterialSpinLabelingType", tuple(EFFICIENCY))
 
 
@@ -90,7 +100,8 @@ def _bolus(sidecar: Sidecar) -> float:
             "Leave the cell empty, or give a map from a tool that fits the bolus."
         )
     name = sidecar.spelt("BolusCutOffDelayTime", "BolusDuration")
-    if not (bolus := float(sidecar.seconds(name)[0])):
+    bolus = float(sidecar.seconds(name)[0])
+    if not bolus:
         raise sidecar.wrong(name, "above 0")
     return bolus
 
@@ -109,11 +120,11 @@ def _subtraction(types: np.ndarray, chosen: np.ndarray, delay: float) -> np.ndar
     return (pairs * paired + ready) / (pairs + ready.sum())
 
 
-def labeling_efficiency(sidecar: Sidecar) -> float:
+def usual_efficiency(sidecar: Sidecar) -> float:
     """The sidecar's value as it is, or the usual one less 5% for each background suppression pulse."""
     if "LabelingEfficiency" in sidecar:
         return sidecar.positive("LabelingEfficiency", most=1)
-    usual, suppressed = EFFICIENCY[labeling_type(sidecar)], sidecar.flag("BackgroundSuppression")
+    usual, suppressed = EFFICIENCY[_labeling_type(sidecar)], sidecar.flag("BackgroundSuppression")
     if suppressed is None:
         quality.warn("The sidecar has no BackgroundSuppression, so the labelling efficiency assumes that it was off.")
     if not suppressed:
@@ -129,9 +140,10 @@ def labeling_efficiency(sidecar: Sidecar) -> float:
 
 def slice_offsets(sidecar: Sidecar, shape: tuple[int, ...]) -> np.ndarray:
     """How much later than the first each slice was read, shaped to broadcast over the volume as it is stored."""
+    slicewise = "SliceTiming" in sidecar
     if "MRAcquisitionType" in sidecar:
         slicewise = sidecar.option("MRAcquisitionType", ("2D", "3D")) == "2D"
-    elif not (slicewise := "SliceTiming" in sidecar):
+    elif not slicewise:
         quality.warn("The sidecar has neither MRAcquisitionType nor SliceTiming, so a 3-D readout was assumed.")
     if not slicewise:
         return np.zeros((1, 1, 1))

@@ -34,23 +34,29 @@ class Sidecar:
         return found
 
     def needed(self, name: str) -> Any:
+        """The field as it is in the file."""
         if name not in self:
             raise InputError(f"{self.owner} has no {name}, without which there is no CBF. Add it from the protocol.")
         return self.fields[name]
 
     def wrong(self, name: str, expected: str) -> InputError:
+        """The error to raise for a field that is not as ``expected``."""
         return InputError(f"{name} in {self.owner} is {self.fields[name]!r:.80}, but should be {expected}. Correct it.")
 
     def option(self, name: str, allowed: tuple[str, ...]) -> str:
+        """Which of ``allowed`` the field is, whatever its letter case."""
         given = str(self.needed(name)).strip().casefold()
-        if (found := next((option for option in allowed if option.casefold() == given), None)) is None:
+        found = next((option for option in allowed if option.casefold() == given), None)
+        if found is None:
             raise self.wrong(name, f"one of {', '.join(allowed)}")
         return found
 
     def flag(self, name: str) -> bool | None:
+        """True or false, or None if the field is absent."""
         return self.option(name, ("true", "false")) == "true" if name in self else None
 
     def numbers(self, name: str) -> np.ndarray:
+        """(N,): the field's number or list of numbers, none of them negative."""
         given = self.needed(name)
         items = given if isinstance(given, list) else [given]
         if not items or not all(type(item) in (int, float) and 0 <= item < 1e30 for item in items):
@@ -58,9 +64,10 @@ class Sidecar:
         return np.array(items, float)
 
     def positive(self, name: str, most: float = math.inf) -> float:
+        """One number above 0, and up to ``most``."""
         values = self.numbers(name)
         if len(values) > 1 or not 0 < values[0] <= most:
-            raise self.wrong(name, "one number above 0" + (f" and up to {most:g}" if most < math.inf else ""))
+            raise self.wrong(name, "one number above 0" if most == math.inf else f"one number above 0, up to {most:g}")
         return float(values[0])
 
     def seconds(self, name: str, *, count: int | None = None, most: float = 10) -> np.ndarray:
@@ -86,8 +93,10 @@ class Sidecar:
         return next((nominal for nominal in BLOOD_T1_S if abs(tesla / nominal - 1) < 0.07), tesla)
 
     def blood_t1(self) -> float:
+        """The usual T1 of arterial blood at this field strength, in seconds."""
         tesla = self.field_strength()
         return BLOOD_T1_S.get(tesla, 1.316 + 0.110 * tesla)
 
     def tissue_t1(self) -> float:
+        """The usual T1 of grey matter at this field strength, in seconds."""
         return float(np.interp(self.field_strength(), list(TISSUE_T1_S), list(TISSUE_T1_S.values())))

@@ -1,14 +1,12 @@
-"""Filtering and regressing one run with nilearn, and joining a visit's runs."""
+"""Filtering and regressing one run with nilearn."""
 
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
 from neurobraid import quality
 from neurobraid.errors import InputError
-from neurobraid_plugins.modalities.bold.parcels import Run
 
 FEW_DEGREES = 15
 
@@ -23,11 +21,26 @@ def clean(
     low_pass_hz: float | None,
     high_pass_hz: float | None,
 ) -> np.ndarray:
-    """The kept volumes after ``nilearn.signal.clean``, as z-scores. A constant region is 0, and an empty one NaN."""
+    """The kept volumes after ``nilearn.signal.clean``, as z-scores. A constant region is 0, and an empty one NaN.
+
+    Args:
+        values: (T, R).
+        kept: (T,), false for the volumes to censor.
+        confounds: (T, K) regressors to remove, or None.
+        detrend: Remove a linear trend too.
+        step_s: The repetition time, which the filters need.
+        low_pass_hz: The upper edge of the band that is kept, or None.
+        high_pass_hz: The lower edge, or None.
+
+    Raises:
+        InputError: Too few volumes are left, or the filter does not suit the repetition time.
+    """
     from nilearn import signal
 
     regressors = 0 if confounds is None else confounds.shape[1]
-    if (degrees := int(kept.sum()) - regressors - 1 - detrend) < 2:
+    mean_and_trend = 2 if detrend else 1
+    degrees = int(kept.sum()) - regressors - mean_and_trend
+    if degrees < 2:
         raise InputError(
             f"{kept.sum()} of {len(kept)} volumes are left after censoring, which is too few for {regressors} "
             'confounds: no signal would remain. Leave this run out, or set "motion" to basic for fewer confounds.'
@@ -80,20 +93,3 @@ def _bridged(columns: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndar
     """
     rows = kept - kept[0]
     return CubicSpline(rows, columns[kept])(np.arange(rows[-1] + 1)), rows
-
-
-def joined(runs: Sequence[Run]) -> np.ndarray:
-    """The runs end to end, each as z-scores, since a step between them would correlate all regions."""
-    first, *others = runs
-    if not others:
-        return first.values
-    for run in others:
-        if run.values.shape[1] != first.values.shape[1] or (run.names and first.names and run.names != first.names):
-            raise InputError(
-                f"the runs have different regions ({first.values.shape[1]} and {run.values.shape[1]} columns, or "
-                "other names). Give runs from one atlas."
-            )
-    quality.note(f"{len(runs)} runs were each standardised, and then joined.")
-    usable = np.all([np.ptp(run.values, axis=0) > 0 for run in runs], axis=0)
-    centred = [np.where(usable, run.values - run.values.mean(0), np.nan) for run in runs]
-    return np.concatenate([values / values.std(0, ddof=1) for values in centred])

@@ -16,13 +16,25 @@ from neurobraid.tables import Table, is_gap, read_table
 from neurobraid_plugins.modalities.bold import layout
 
 DISPLACEMENT = "framewise_displacement"
+BY_XCPD = "The volumes that XCP-D marks as outliers were left out."
 HIGH_MEAN_DISPLACEMENT_MM = 0.5
 
 
 def load(
     file: Path, volumes: int, strategy: str, options: dict[str, Any], censoring: dict[str, float] | None
 ) -> tuple[Any, np.ndarray]:
-    """The regressors as a data frame, and which volumes to keep. Those before the steady state are never kept."""
+    """The regressors as a data frame or None, and which volumes to keep. Those before the steady state are never kept.
+
+    Args:
+        file: fMRIPrep's table of confounds.
+        volumes: The run's length.
+        strategy: One of nilearn's, or "none".
+        options: For nilearn's ``load_confounds_strategy``.
+        censoring: The limits for nilearn's scrubbing, or None to censor nothing.
+
+    Raises:
+        InputError: The table has another length, lacks a column or has a gap after its first row.
+    """
     from nilearn.interfaces.fmriprep import load_confounds, load_confounds_strategy
 
     with located(file.name):
@@ -44,12 +56,14 @@ def load(
                 image = run.replace("desc-preproc", f"desc-{layout.AROMA}") if strategy == "ica_aroma" else run
                 frame, mask = load_confounds_strategy(image, strategy, demean=False, **options)
                 masks.append(mask)
-        for name, values in () if frame is None else frame.items():
-            if values.dtype.kind not in "fi" or not np.isfinite(values).all():
-                _column(table, name)
+        if frame is not None:
+            for name, values in frame.items():
+                if values.dtype.kind not in "fi" or not np.isfinite(values).all():
+                    _column(table, name)  # It names the row at fault.
     kept = np.ones(volumes, bool)
     for mask in masks:
-        kept &= mask is None or np.isin(np.arange(volumes), mask)
+        if mask is not None:
+            kept &= np.isin(np.arange(volumes), mask)
     return frame, kept
 
 
@@ -94,18 +108,23 @@ def _column(table: Table, name: str, *, gaps: bool = False) -> np.ndarray:
 
 
 def _measure_motion(table: Table) -> None:
-    if table.has(DISPLACEMENT) and np.isfinite(moved := _column(table, DISPLACEMENT, gaps=True)[1:]).any():
+    if not table.has(DISPLACEMENT):
+        return
+    moved = _column(table, DISPLACEMENT, gaps=True)[1:]
+    if np.isfinite(moved).any():
         quality.measure("Mean framewise displacement", np.nanmean(moved), "mm", high=HIGH_MEAN_DISPLACEMENT_MM)
         quality.measure("Largest framewise displacement", np.nanmax(moved), "mm")
 
 
 def kept_by_xcpd(path: Path, volumes: int) -> np.ndarray:
     """Which volumes to keep. Depending on its mode, XCP-D has removed its outliers or has filled them in."""
-    if motion := layout.xcpd_file(path, "motion"):
+    motion, file = layout.xcpd_file(path, "motion"), layout.xcpd_file(path, "outliers")
+    if motion:
         with located(motion.name):
             _measure_motion(read_table(motion, expect=(DISPLACEMENT,)))
-    if (file := layout.xcpd_file(path, "outliers")) is None:
+    if file is None:
         return np.ones(volumes, bool)
+    quality.note(BY_XCPD)
     with located(file.name):
         table = read_table(file, expect=(DISPLACEMENT,))
         kept = _column(table, DISPLACEMENT if table.has(DISPLACEMENT) else table.columns[0]) != 1

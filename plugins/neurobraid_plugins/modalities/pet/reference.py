@@ -96,7 +96,11 @@ def _built_in(part: str, volume: MetaTensor, context: Context) -> tuple[Labels, 
             # The scan lies on the atlas as it is, and must stay so: a copy keeps any fit out of its meta.
             volume, register = MetaTensor(volume.as_tensor(), meta=dict(volume.meta)), not is_in_mni
     maps = tissues()
-    masks = {"brain": maps.grey + maps.white > 0.5, "cerebellum": maps.cerebellum & (maps.grey > 0.7), "pons": maps.pons}
+    masks = {
+        "brain": maps.grey + maps.white > 0.5,
+        "cerebellum": maps.cerebellum & (maps.grey > 0.7),
+        "pons": maps.pons,
+    }
     return _region(masks[part], maps.affine, part), template_warp(volume, register, context.anatomy, context.cache_dir)
 
 

@@ -1,7 +1,6 @@
 """Finds the head, and then the striata within it. No warp is used: it could stretch a shrunken putamen back."""
 
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from monai.data import MetaTensor
@@ -10,10 +9,11 @@ from scipy import ndimage, optimize
 
 from neurobraid import quality
 from neurobraid.errors import InputError
-from neurobraid.imaging import Labels, Template, as_volume, register, striatum
+from neurobraid.imaging import Template, as_volume, register
 from neurobraid.imaging.reading import voxels_and_affine
 from neurobraid.imaging.sampling import sample_at
 from neurobraid.imaging.template import VOXEL_MM, blurred
+from neurobraid_plugins.modalities.spect import striatum
 
 RESOLUTION_MM = 11.0
 MAX_SHIFT_MM = 20.0
@@ -25,40 +25,13 @@ HOT_SPOT = 1.6
 ADVICE = "If it is in MNI space already, set register: false."
 
 
-@dataclass(frozen=True, eq=False)
-class Aligned:
-    """A scan in MNI space."""
-
-    voxels: np.ndarray
-    affine: np.ndarray
-    """From the scan's indices to MNI mm."""
-    shift: np.ndarray
-    """How far this head's striata lie from the template's, in mm."""
-
-    def at(self, points: np.ndarray) -> np.ndarray:
-        """NaN outside the field of view."""
-        return sample_at(self.voxels, self.affine, points, outside=np.nan)
-
-    def air(self) -> float:
-        """The typical value well clear of the head, or 0 if none of that is in view."""
-        points, _ = striatum.grid((-130, -150, 0), (130, 120, 120), 8)
-        values = self.at(points[np.linalg.norm((points - [0, -17, 0]) / [105, 125, 115], axis=-1) > 1])
-        return float(np.nanmedian(values)) if np.isfinite(values).sum() > 50 else 0.0
-
-    @cached_property
-    def labels(self) -> Labels:
-        points, affine = striatum.grid((-56, -100, -26), (56, 40, 40), VOXEL_MM)
-        ids = tuple(range(1, striatum.OCCIPITAL + 1))
-        return Labels(striatum.regions(points, self.shift), affine, ids, (*striatum.STRIATAL, "occipital"))
-
-
 @cache
 def dat_template() -> Template:
     """A head of even uptake with faint striata, so that the outline drives the fit and disease does not."""
-    head = striatum.head()
-    uptake = head.brain + 0.5 * head.scalp + 0.8 * head.striata.sum(0)
-    mask = ndimage.binary_dilation(head.brain, iterations=5)
-    return Template(blurred(uptake.astype(np.float32), RESOLUTION_MM), head.affine, mask, min_correlation=0.4)
+    brain, scalp, striata, affine = striatum.head()
+    uptake = brain + 0.5 * scalp + 0.8 * striata
+    mask = ndimage.binary_dilation(brain, iterations=5)
+    return Template(blurred(uptake.astype(np.float32), RESOLUTION_MM), affine, mask, min_correlation=0.4)
 
 
 @cache
@@ -71,33 +44,46 @@ def _striatal_model() -> tuple[np.ndarray, np.ndarray]:
     return points, np.column_stack([shapes, np.ones(len(points)), points / 50])
 
 
-def align(volume: MetaTensor, *, registered: bool) -> Aligned:
+def fit_head(volume: MetaTensor) -> tuple[np.ndarray, np.ndarray]:
+    """The 4 x 4 matrix from a scan's RAS mm to MNI space, and how far (3,) its striata then lie from the template's.
+
+    Raises:
+        InputError: The head fits poorly or fits better upside down, or its uptake is not where the striata belong.
+    """
     voxels, affine = voxels_and_affine(volume)
-    if registered:
-        quality.note("Not registered: the scan is taken to be in MNI space.")
-        return Aligned(voxels, affine, np.zeros(3))
-    placed = register(volume, dat_template(), advice=ADVICE) @ affine
-    if (likeness := _likeness(voxels, placed)) < DOUBTFUL and _likeness_upside_down(voxels, affine) > likeness + 0.03:
+    matrix = register(volume, dat_template(), advice=ADVICE)
+    placed = matrix @ affine
+    likeness = _likeness(voxels, placed)
+    if likeness < DOUBTFUL and _likeness_upside_down(voxels, affine) > likeness + 0.03:
         raise InputError(
             "registration failed: the head fits the template better upside down, so the header's slice direction is "
             "probably wrong. Export the scan again. Do not rotate it, which would swap left and right."
         )
-    quality.note("Registered with an affine map to a DaT template; the striatal regions were then shifted as one.")
-    if (shift := _striatal_shift(voxels, placed)) is None:
-        if likeness < DOUBTFUL or _has_hot_spot(voxels, placed):
-            raise InputError(
-                "registration failed: no striatal uptake was found where the head's outline puts it. Check that this "
-                f"is a DaT scan of a head, and that its header has the right orientation. {ADVICE}"
-            )
-        quality.warn("There is next to no striatal uptake, so the head's outline alone placed the regions.")
-    return Aligned(voxels, placed, np.zeros(3) if shift is None else shift)
+    shift = _striatal_shift(voxels, placed)
+    if shift is not None:
+        return matrix, shift
+    if likeness < DOUBTFUL or _has_hot_spot(voxels, placed):
+        raise InputError(
+            "registration failed: no striatal uptake was found where the head's outline puts it. Check that this "
+            f"is a DaT scan of a head, and that its header has the right orientation. {ADVICE}"
+        )
+    quality.note("There is next to no striatal uptake, so the head's outline alone placed the regions.")
+    return matrix, np.zeros(3)
+
+
+def without_binding(volume: MetaTensor) -> MetaTensor:
+    """The scan clipped just above the brain's background, so that a fit to the T1 scan does not follow the disease."""
+    voxels, affine = voxels_and_affine(volume)
+    smooth = blurred(np.nan_to_num(voxels, posinf=0, neginf=0), 8, voxel_sizes(affine))
+    head = smooth > 0.3 * np.percentile(smooth[smooth >= smooth.mean()], 75)
+    return as_volume(np.minimum(voxels, np.percentile(smooth[head], 90)), affine)
 
 
 def _has_hot_spot(voxels: np.ndarray, affine: np.ndarray) -> bool:
     """Uptake in the wrong place means a wrong fit, whereas none at all may be advanced disease."""
-    head = striatum.head()
+    brain, _, _, grid = striatum.head()
     smooth = blurred(np.nan_to_num(voxels), 8, voxel_sizes(affine))
-    values = sample_at(smooth, affine, apply_affine(head.affine, np.argwhere(head.brain)[::11]), outside=np.nan)
+    values = sample_at(smooth, affine, apply_affine(grid, np.argwhere(brain)[::11]), outside=np.nan)
     median, peak = np.nanpercentile(values, [50, 99.7])
     return bool(peak > HOT_SPOT * median)
 
@@ -148,6 +134,6 @@ def _striatal_shift(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray | None
     explained, distance = 1 - 2 * fit.cost, float(np.linalg.norm(fit.x))
     if explained < MIN_EXPLAINED or distance > MAX_SHIFT_MM - 1:
         return None
-    quality.measure("Shift of the striatal regions", distance, "mm", high=8)
-    quality.measure("Fit of the striatal regions", 100 * explained, "%", low=50)
+    quality.measure("Shift of the striatal regions", distance, "mm", high=10)
+    quality.measure("Fit of the striatal regions", 100 * explained, "%", low=50, technical=False)
     return fit.x

@@ -5,11 +5,14 @@ import shutil
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.integrate import quad
-from tests.plugins.modalities.series.phantoms import AFFINE, SHAPE, asl, save, touch, volumes
+from scipy.spatial.transform import Rotation
+from tests.plugins.modalities.series.phantoms import AFFINE, PCASL, SHAPE, asl, save, touch, volumes
 
 from neurobraid import extract, quality
 from neurobraid.errors import InputError
+from neurobraid.imaging.template import blurred, tissues
 from neurobraid_plugins.modalities.asl import Asl
 
 CBF = 51.780
@@ -109,7 +112,9 @@ def several_delays(folder, transit, *, pulsed=False, noise=0.0):
 def test_several_delays_give_flow_and_transit_time(tmp_path, pulsed, transit):
     with quality.recording() as record:
         np.testing.assert_allclose(flow(several_delays(tmp_path, transit, pulsed=pulsed)), 60, rtol=2e-3)
-    assert record.measures[0].value == pytest.approx(transit, abs=0.011)
+    assert {each.name: each.value for each in record.measures}["Median transit time"] == pytest.approx(
+        transit, abs=0.011
+    )
 
 
 def test_noise_is_not_fitted_as_a_late_and_huge_flow(tmp_path):
@@ -235,6 +240,59 @@ def test_each_bids_example_is_understood(data, tmp_path, example):
     if own.exists():
         save(own.with_suffix(".nii.gz"), np.full(shape, m0))
     np.testing.assert_allclose(flow(save(file.with_suffix(".nii.gz"), volumes(levels, shape))), 60, rtol=2e-3)
+
+
+def moving_head(folder, largest_mm, m0_type):
+    """Eight pairs of a head that drifts and nods, with the truth in the position of the middle volume."""
+    maps = tissues()
+    m0, signal = (
+        blurred(values, 6) for values in (1000 * maps.grey + 750 * maps.white, 6 * maps.grey + 1.5 * maps.white)
+    )
+    grid = nib.affines.from_matvec(np.diag([4.0, 4, 5]), [-90, -122, -60])
+
+    def seen(image, mm):
+        move = nib.affines.from_matvec(Rotation.from_euler("x", mm / 2, degrees=True).as_matrix(), [mm / 2, 0, mm / 2])
+        matrix = np.linalg.inv(maps.affine) @ move @ grid
+        return ndimage.affine_transform(image, matrix, output_shape=(46, 54, 30), order=1)
+
+    drift = largest_mm * np.r_[np.linspace(-1, -0.8, 5), np.zeros(6), np.linspace(0.5, 1, 5)]
+    images = [seen(m0 - signal * (number % 2), mm) for number, mm in enumerate(drift)]
+    types = ["control", "label"] * 8
+    if m0_type == "Separate":
+        save(folder / "sub-01_m0scan.nii", seen(m0, largest_mm), grid, RepetitionTimePreparation=6.0)
+    else:
+        images, types = [seen(m0, largest_mm), *images], ["m0scan", *types]
+    (folder / "sub-01_aslcontext.tsv").write_text("\n".join(["volume_type", *types]))
+    path = save(folder / "sub-01_asl.nii", np.stack(images, 3), grid, **(PCASL | {"M0Type": m0_type}))
+    brain = seen(m0, 0) > 600
+    return path, brain, CBF / 0.006 * seen(signal, 0)[brain] / seen(m0, 0)[brain]
+
+
+@pytest.mark.parametrize("m0_type", ["Included", "Separate"])
+def test_motion_between_volumes_is_undone_and_measured(tmp_path, m0_type):
+    path, brain, truth = moving_head(tmp_path, 4, m0_type)
+    with quality.recording() as record:
+        corrected = flow(path, m0_fwhm_mm=0)[brain]
+    errors = [np.median(abs(cbf - truth)) for cbf in (corrected, flow(path, m0_fwhm_mm=0, realign=False)[brain])]
+    assert errors[0] < errors[1] / 4
+    assert corrected.mean() == pytest.approx(truth.mean(), rel=0.03)
+    assert {each.name: each.value for each in record.measures}["Largest head motion"] == pytest.approx(6.7, abs=1)
+    assert "realigned" in Asl().methods([record])
+
+
+def test_a_still_head_is_not_resampled(tmp_path):
+    path, brain, truth = moving_head(tmp_path, 0, "Included")
+    np.testing.assert_allclose(flow(path, m0_fwhm_mm=0)[brain], truth, rtol=1e-3)
+
+
+def test_the_methods_give_the_values_that_were_used(tmp_path):
+    with quality.recording() as series:
+        flow(asl(tmp_path, LabelingEfficiency=0.72), realign=False)
+    with quality.recording() as ready:
+        flow(save(tmp_path / "cbf.nii", np.full(SHAPE, 55.0)))
+    text = Asl().methods([series])
+    assert "pseudo-continuous" in text and "efficiency of 0.72" in text and "realigned" not in text
+    assert Asl().methods([ready]) == "Maps of cerebral blood flow had been quantified beforehand."
 
 
 def test_odd_flow_on_a_proven_scale_is_flagged_and_not_refused(tmp_path):

@@ -9,11 +9,14 @@ import pandas as pd
 import pytest
 from nilearn.interfaces.fmriprep import load_confounds_strategy
 from nilearn.signal import clean
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
 from tests.plugins.modalities.series import phantoms
 from tests.plugins.modalities.series.phantoms import AFFINE, RUN, SHAPE, bold, confounds, fmriprep, octants, save, touch
 
 from neurobraid import extract, quality
 from neurobraid.errors import InputError
+from neurobraid.simulation.brain import brain
 from neurobraid_plugins.modalities.bold import Bold
 
 XCPD = "sub-01_task-rest_space-MNI152NLin6Asym_seg-4S456Parcels_stat-mean_timeseries.tsv"
@@ -193,6 +196,41 @@ def test_a_run_needs_an_atlas_that_it_covers_and_more_than_one_volume(tmp_path, 
         read(save(tmp_path / "run.nii", voxels, nib.affines.from_matvec(np.eye(3), [400, 0, 0])))
     with pytest.raises(InputError, match="has 1 volume, "):
         read(save(tmp_path / "run.nii", voxels[..., 0]))
+
+
+@pytest.mark.parametrize("denoised", [False, True])
+@pytest.mark.parametrize("tilt", ["none", "in the header", "in the voxels"])
+def test_a_run_with_no_space_in_its_name_is_registered_unless_it_lies_in_place(tmp_path, tilt, denoised):
+    head = brain(5.0)
+    head.atlas.write(atlas := tmp_path / "atlas.nii.gz")
+    voxels, affine = head.bold(np.random.default_rng(0), 0)[..., :20], head.affine
+    if denoised:
+        voxels = (voxels - voxels.mean(3, keepdims=True)) * (voxels.mean(3, keepdims=True) > 0.3 * voxels.max())
+    expected = extract("bold", save(tmp_path / "run.nii", voxels, affine), atlas=atlas, register=False).numpy()
+    move = nib.affines.from_matvec(Rotation.from_euler("x", 15, degrees=True).as_matrix(), [3, -4, 5])
+    if tilt == "in the header":
+        affine = move @ affine
+    elif tilt == "in the voxels":
+        matrix = np.linalg.inv(move @ affine) @ affine
+        voxels = np.stack(
+            [ndimage.affine_transform(volume, matrix, order=1) for volume in np.moveaxis(voxels, 3, 0)], 3
+        )
+    found = extract("bold", save(tmp_path / "run.nii", voxels, affine), atlas=atlas).numpy()
+    assert np.diagonal(np.corrcoef(found.T, expected.T), len(found.T)).min() > (0.9999 if tilt == "none" else 0.95)
+
+
+def test_the_methods_name_only_the_cleaning_that_was_applied(tmp_path, read):
+    np.save(tmp_path / "a.npy", bold()[1])
+    with quality.recording() as table:
+        read(tmp_path / "a.npy", denoise="scrubbing")
+    with quality.recording() as image:
+        read(fmriprep(tmp_path, bold()[0], confounds()), denoise="scrubbing")
+    methods = Bold(denoise="scrubbing").methods
+    assert methods([table]) == (
+        "Regional BOLD time series had been extracted beforehand. No confounds were regressed out in this analysis."
+    )
+    assert "0.5 mm" in methods([image]) and "24 head-motion terms" in methods([image])
+    assert "a linear trend (1 of 2 visits)" in methods([table, image])
 
 
 def test_a_scan_and_an_atlas_in_different_spaces_are_both_named(tmp_path):

@@ -6,11 +6,13 @@ from tests.plugins.modalities.spect import anatomy
 from tests.plugins.modalities.spect.encodings import ENCODINGS, rewritten
 
 from neurobraid import extract, quality
+from neurobraid.contracts import Context, Kind
 from neurobraid.errors import InputError
-from neurobraid.imaging import striatum
-from neurobraid.simulation.dat import acquire, activity, simulate_dat_cohort
+from neurobraid.imaging import ToTemplate
+from neurobraid.imaging.sampling import sample_at
+from neurobraid.simulation.dat import simulate_dat_cohort, simulate_scan
 from neurobraid.simulation.dat_dicom import write_nm
-from neurobraid_plugins.modalities.spect import Spect
+from neurobraid_plugins.modalities.spect import Spect, striatum
 
 LEFT_PUTAMEN_LOST = np.array([5, 5, 5, 2, 4.5, 0.5])
 
@@ -37,7 +39,7 @@ def truth(cohort):
 
 @pytest.fixture(scope="module")
 def lopsided():
-    return acquire(activity(LEFT_PUTAMEN_LOST), striatum.head().affine, np.random.default_rng(0))
+    return simulate_scan(LEFT_PUTAMEN_LOST, np.random.default_rng(0))
 
 
 @pytest.fixture(scope="module")
@@ -92,12 +94,34 @@ def test_no_encoding_swaps_the_sides(lopsided, tmp_path):
         np.testing.assert_allclose(ratios(rewritten(path, encoding))[:10], expected[:10], atol=0.03)
 
 
-def test_the_slab_shows_the_patients_left_on_the_right_and_is_recorded(lopsided, tmp_path):
+def test_the_slab_says_which_side_is_which_and_a_left_deficit_lies_in_its_left_regions(lopsided, tmp_path):
     with quality.recording() as record:
-        slab = extract("spect", saved(tmp_path / "scan.nii", *lopsided))[0].numpy()
-    assert slab[26:32, 21:26].mean() > 1.3 * slab[26:32, 38:43].mean()
+        result = Spect().transform()(saved(tmp_path / "scan.nii", *lopsided))
+    slab, regions = result[0].numpy(), result.meta["regions"]
+    labels = np.array(regions["labels"])
+    left, right = (labels == 1 + regions["names"].index(f"{side} posterior putamen") for side in ("Left", "Right"))
+    assert slab[right].mean() > 1.5 * slab[left].mean()
+    assert result.meta["sides"] == ("R", "L")
+    assert right[:, :32].sum() == right.sum() == left[:, 32:].sum() > 0
+    assert np.array(result.meta["background"])[labels > 0].min() > 0.1
     assert record.picture
     assert record.concerns == 0
+    assert [measure.technical for measure in record.measures if "SBR" in measure.name] == [False, False]
+
+
+def test_a_whole_volume_keeps_the_strength_and_the_side_of_binding_and_not_the_count_level(lopsided, tmp_path):
+    modality = Spect().within(Context(voxel_mm=4))
+    assert modality.output_kind() is Kind.VOLUME
+    counts, affine = lopsided
+    plain, bright = (
+        ToTemplate(4)(modality.transform()(saved(tmp_path / "scan.nii", gain * counts, affine))) for gain in (1, 37)
+    )
+    np.testing.assert_allclose(bright, plain, atol=0.02)
+    right, left, occipital = sample_at(
+        plain[0].numpy(), plain.affine.numpy(), [[28, -6, 2], [-28, -6, 2], [20, -85, 8]]
+    )
+    assert right > 1.5 * left
+    assert occipital == pytest.approx(1, abs=0.15)
 
 
 @pytest.mark.parametrize(
@@ -116,11 +140,12 @@ def test_a_failed_registration_is_one_line_and_no_number(lopsided, tmp_path, spo
     assert len(error.value.lines) == 1
 
 
-def test_advanced_disease_is_measured_and_flagged_rather_than_refused(tmp_path):
-    scan = acquire(activity(np.zeros(6)), striatum.head().affine, np.random.default_rng(0))
+def test_advanced_disease_is_measured_and_does_not_count_against_the_scan(tmp_path):
+    scan = simulate_scan(np.zeros(6), np.random.default_rng(0))
     with quality.recording() as record:
         np.testing.assert_allclose(ratios(saved(tmp_path / "scan.nii", *scan))[:8], 0, atol=0.1)
-    assert "next to no striatal uptake" in record.warnings[0]
+    assert any("next to no striatal uptake" in note for note in record.notes)
+    assert record.concerns == 0
 
 
 def test_a_z_scored_scan_is_refused(lopsided, tmp_path):

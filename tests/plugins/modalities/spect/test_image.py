@@ -10,6 +10,7 @@ from PIL import Image
 
 from neurobraid import extract, quality
 from neurobraid.errors import InputError
+from neurobraid_plugins.modalities.image import Picture
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
 GREY = np.random.default_rng(0).integers(0, 256, (128, 128), dtype=np.uint8)
@@ -26,6 +27,27 @@ def saved(path, values, **options):
 
 def test_a_grey_png_of_the_right_size_is_exactly_its_pixels(tmp_path):
     np.testing.assert_array_equal(read(saved(tmp_path / "a.png", GREY))[0], GREY.astype(np.float32) / 255)
+
+
+@pytest.mark.parametrize("colour", [False, True])
+@pytest.mark.parametrize("channels_first", [False, True])
+@pytest.mark.parametrize(
+    "stored", [np.uint8, np.int64, np.float32, lambda values: values / 255, lambda values: values * np.uint16(257)]
+)
+def test_an_array_gives_what_its_png_gives(tmp_path, colour, channels_first, stored):
+    values = np.dstack([GREY, GREY.T, GREY[::-1]])[:90] // 2 if colour else GREY[:90] // 2
+    array = np.moveaxis(np.atleast_3d(values), 2, 0) if channels_first else values
+    np.save(tmp_path / "a.npy", stored(array))
+    expected = read(saved(tmp_path / "a.png", values), colour=colour)
+    np.testing.assert_allclose(read(tmp_path / "a.npy", colour=colour), expected, atol=1e-6)
+
+
+def test_an_array_of_another_range_is_stretched_and_a_volume_is_refused(tmp_path):
+    np.save(tmp_path / "a.npy", 4.0 * GREY - 300)
+    np.testing.assert_allclose(read(tmp_path / "a.npy")[0], GREY / 255, atol=1e-6)
+    np.save(tmp_path / "a.npy", np.ones((9, 9, 9)))
+    with pytest.raises(InputError, match=r"shape \(9, 9, 9\)"):
+        read(tmp_path / "a.npy")
 
 
 def test_sixteen_bits_give_what_eight_do(tmp_path):
@@ -95,6 +117,9 @@ def test_a_nifti_slice_is_shown_front_up_and_left_on_the_right_however_it_is_sto
     for stored in (image, image.as_reoriented([[2, -1], [0, 1], [1, -1]]), image.slicer[:, :, 2:3]):
         stored.to_filename(tmp_path / "a.nii.gz")
         np.testing.assert_allclose(read(tmp_path / "a.nii.gz", size=16)[0], expected, atol=0.26)
+        assert Picture().transform()(tmp_path / "a.nii.gz").meta["sides"] == ("R", "L")
+    nib.MGHImage(values, image.affine).to_filename(tmp_path / "a.mgz")
+    np.testing.assert_allclose(read(tmp_path / "a.mgz", size=16)[0], expected, atol=0.26)
 
 
 @pytest.mark.parametrize("kept", [0, 40, 0.6])

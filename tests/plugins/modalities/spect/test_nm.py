@@ -1,5 +1,7 @@
 """Every way to store one volume gives the same values at the same places."""
 
+import shutil
+
 import nibabel as nib
 import numpy as np
 import pydicom
@@ -12,6 +14,7 @@ from neurobraid import extract, quality
 from neurobraid.errors import InputError
 from neurobraid.imaging.reading import voxels_and_affine
 from neurobraid.simulation.dat_dicom import write_nm
+from neurobraid_plugins.modalities.spect import Spect
 
 COUNTS = np.random.default_rng(0).uniform(1, 100, (8, 6, 5)).astype(np.float32)
 AFFINE = from_matvec(np.diag([2.0, 3, 4]), [-7, 11, 30])
@@ -44,6 +47,46 @@ def test_simpleitk_places_a_simulated_file_where_we_do(tmp_path, descending):
         np.testing.assert_allclose(ours, theirs, atol=1e-3)
 
 
+def one_file_for_each_slice(scan, folder, *, own_positions):
+    """Numbered against their order in space. Some exports repeat the first slice's position in every file."""
+    folder.mkdir(exist_ok=True)
+    for number, frame in enumerate(pydicom.dcmread(scan).pixel_array):
+        header = pydicom.dcmread(scan)
+        header.PixelData, header.NumberOfFrames, header.InstanceNumber = frame.tobytes(), 1, number + 1
+        header.SliceVector = number + 1
+        if own_positions:
+            header.update(header.DetectorInformationSequence[0])
+            del header.DetectorInformationSequence
+            header.ImagePositionPatient[2] += number * header.SpacingBetweenSlices
+        header.save_as(folder / f"{header.PatientID}_{9 - number}.dcm")
+    return sorted(folder.glob(f"{header.PatientID}_*"))
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("own_positions", [False, True])
+def test_one_file_for_each_slice_gives_the_same_volume(tmp_path, descending, own_positions):
+    write_nm(tmp_path / "scan.dcm", COUNTS, AFFINE, "sub-01", descending=descending)
+    files = one_file_for_each_slice(tmp_path / "scan.dcm", tmp_path / "slices", own_positions=own_positions)
+    for source in (files[2], tmp_path / "slices", shutil.make_archive(tmp_path / "export", "zip", tmp_path / "slices")):
+        counts, affine = read(source)
+        np.testing.assert_allclose(counts, COUNTS, atol=0.01)
+        np.testing.assert_allclose(affine, AFFINE, atol=1e-3)
+    files[2].unlink()
+    with pytest.raises(InputError, match="missing"):
+        read(tmp_path / "slices")
+
+
+def test_two_people_in_one_folder_each_get_their_own_slices(tmp_path):
+    files = {}
+    for gain, subject in enumerate(("P1", "P2"), 1):
+        write_nm(tmp_path / "scan.dcm", gain * COUNTS, AFFINE, subject)
+        files[subject] = one_file_for_each_slice(tmp_path / "scan.dcm", tmp_path / "all", own_positions=True)
+    found = {each.subject: each.paths[0] for each in Spect.find([*files["P1"], *files["P2"]])}
+    for gain, subject in enumerate(("P1", "P2"), 1):
+        assert sorted(Spect().sources(found[subject])) == files[subject]
+        np.testing.assert_allclose(read(found[subject])[0], gain * COUNTS, atol=0.02)
+
+
 def test_slice_thickness_stands_in_for_a_missing_spacing_with_a_warning(scan):
     with quality.recording() as record:
         _, affine = read(rewritten(scan, lambda header: header.pop("SpacingBetweenSlices")))
@@ -61,7 +104,7 @@ def test_slice_thickness_stands_in_for_a_missing_spacing_with_a_warning(scan):
         ("ImageType", ["DERIVED", "PRIMARY", "RECON GATED TOMO", "EMISSION"], "gated"),
         ("ImageType", ["DERIVED", "PRIMARY", "RECON TOMO", "TRANSMISSION"], "attenuation map"),
         ("ImageType", "DERIVED", "does not say"),
-        ("Modality", "CT", "not nuclear medicine"),
+        ("Modality", "CT", "modality CT, but NM is needed"),
         ("DetectorInformationSequence", [pydicom.Dataset()], "left cannot be told from right"),
         ("PixelSpacing", None, "PixelSpacing"),
         ("PixelSpacing", 4, "geometry"),

@@ -1,6 +1,5 @@
 """Geometric regions for dopamine transporter scans, in MNI millimetres. They are our own, and symmetric."""
 
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
@@ -23,25 +22,13 @@ PUTAMEN_HEIGHT = 1.9
 """The putamen is this many times as tall as it is wide."""
 
 
-@dataclass(frozen=True, eq=False)
-class Head:
-    """Masks on one 2 mm grid."""
-
-    brain: np.ndarray
-    scalp: np.ndarray
-    striata: np.ndarray
-    """(6, X, Y, Z), in the order of ``STRIATAL``."""
-    affine: np.ndarray
-
-
 @cache
-def head() -> Head:
-    """The template's brain, with all that lies up to 14 mm outside it as skull and scalp."""
+def head() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Masks of the template's brain, of all that lies up to 14 mm outside it, and of the striata; and their affine."""
     points, affine = grid((-96, -131, -91), (96, 99, 107), VOXEL_MM)
     brain = sample_at(tissues().brain.astype(np.uint8), tissues().affine, points, order=0) > 0
     scalp = ~brain & (ndimage.distance_transform_edt(~brain, VOXEL_MM) <= 14)
-    labels = regions(points)
-    return Head(brain, scalp, np.stack([labels == label for label in range(1, OCCIPITAL)]), affine)
+    return brain, scalp, np.isin(regions(points), range(1, OCCIPITAL)), affine
 
 
 def grid(low: tuple[int, ...], high: tuple[int, ...], step_mm: float) -> tuple[np.ndarray, np.ndarray]:
@@ -63,7 +50,7 @@ def regions(points: np.ndarray, shift: np.ndarray | float = 0.0) -> np.ndarray:
     mirrored = np.column_stack([abs(x[near]), y[near], z[near]])
     inside = _in_tube(mirrored, CAUDATE, 1.0), _in_tube(mirrored, PUTAMEN, PUTAMEN_HEIGHT)
     right = np.select(inside, [1, np.where(y[near] >= 0, 3, 5)])
-    labels[near] = right + ((right > 0) & (x[near] < 0))
+    labels[near] = np.where((right > 0) & (x[near] < 0), right + 1, right)
     return labels
 
 
