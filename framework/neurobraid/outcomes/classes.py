@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from neurobraid import limits
 from neurobraid.errors import InputError, choices, located
+from neurobraid.evaluation.classification import ClassPredictions
 from neurobraid.outcomes.logistic import fit_logistic
 from neurobraid.outcomes.outcome import Calibration, Outcome, Where, upper_bound
 from neurobraid.tables import category_key, is_number
@@ -34,6 +35,7 @@ class Classes(Outcome):
     """
 
     name = "classification"
+    evaluation = ClassPredictions
     score_name = "AUC"
     options = ("positive", "operating_point")
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from neurobraid.errors import InputError
+from neurobraid.evaluation.regression import NumberPredictions
 from neurobraid.outcomes.outcome import (
     Calibration,
     Outcome,
@@ -31,6 +32,7 @@ class Numbers(Outcome):
     """A model sees labels that are standardised on the training fold, and gives one output on that scale."""
 
     name = "regression"
+    evaluation = NumberPredictions
     score_name = "R²"
     options = ("correct_gap",)
 

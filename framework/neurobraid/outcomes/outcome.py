@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from neurobraid.errors import InputError
+from neurobraid.evaluation.predictions import Predictions
 
 Where = Callable[[int, str], str]
 """Names a cell for an error message, given its row and its role: "label" or "event"."""
@@ -26,6 +27,8 @@ class Outcome(ABC):
 
     name: ClassVar[str]
     """The value of the key ``task``."""
+    evaluation: ClassVar[type[Predictions]]
+    """Gives the measures and curves of its predictions."""
     score_name: ClassVar[str]
     """What ``score`` measures."""
     options: ClassVar[tuple[str, ...]] = ()

@@ -11,6 +11,7 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from neurobraid.errors import InputError
+from neurobraid.evaluation.survival import SurvivalPredictions
 from neurobraid.outcomes.outcome import Calibration, Outcome, Where, numbers_in, quantile_groups, standardised_targets
 from neurobraid.tables import category_key
 
@@ -27,6 +28,7 @@ class Survival(Outcome):
     """
 
     name = "survival"
+    evaluation = SurvivalPredictions
     score_name = "C"
     roles = ("label", "event")
 

@@ -1,1 +1,1 @@
-"""Statistics, pages and the trained bundle."""
+"""A study's held-out predictions, and the numbers and sentences that come from them."""

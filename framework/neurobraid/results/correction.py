@@ -6,7 +6,7 @@ Such a model says so through the facts that it reports in each fold.
 from collections.abc import Iterator
 from statistics import mean
 
-from neurobraid.results.records import Findings
+from neurobraid.results.result import Result as Findings
 
 WEIGHT, INTERACTION, TEACHING, EPOCHS = "correction weight", "interaction terms", "teaching share", "epochs"
 HINGE = "hinge share"

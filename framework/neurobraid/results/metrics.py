@@ -1,116 +1,153 @@
-"""A cross-validated study's ``metrics.json``."""
+"""Assembles ``metrics.json``."""
 
-from collections import defaultdict
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from neurobraid.evaluation.performance import by_group, headcount, performance
-from neurobraid.evaluation.scores import Resampling, Scores, estimate, number
-from neurobraid.evaluation.significance import delong, holm, nadeau_bengio
-from neurobraid.results.confounds import confounds, numbers
-from neurobraid.results.records import Findings, Row
-from neurobraid.results.verdict import best_baseline, cautions, verdict
+from neurobraid.evaluation.comparison import adjust, compare
+from neurobraid.evaluation.predictions import Predictions
+from neurobraid.evaluation.significance import permutation_p
+from neurobraid.limits import FEWEST_AVERAGED
+from neurobraid.results.cautions import cautions
+from neurobraid.results.confounds import adjustment, confounds
+from neurobraid.results.leaks import leaks
+from neurobraid.results.subgroups import drops, subgroups
+from neurobraid.results.verdict import added_value_sentence, adjustment_sentence, best_baseline, verdict
+from neurobraid.results.wording import decimals
 
-SUBGROUPS = 6
-"""A covariate with at most this many categories gets results for each."""
-
-
-def predictions_of(findings: Findings, name: str) -> pd.DataFrame:
-    return findings.predictions[findings.predictions["model"] == name]
-
-
-def _visit_rows(findings: Findings, frame: pd.DataFrame) -> np.ndarray:
-    """For each prediction, its position in ``findings.visits``. Unnamed visits of a person are matched in order."""
-    keys = [key for key in ("subject", "visit") if key in frame]
-    visits = findings.visits[keys].assign(row=np.arange(len(findings.visits)))
-    visits = visits[
-        findings.present.reindex(columns=findings.rows[0].scored_on, fill_value=True).any(axis=1).to_numpy()
-    ]
-    visits = visits.assign(turn=visits.groupby(keys).cumcount())
-    turns = frame[keys].assign(turn=frame.groupby(["repeat", *keys]).cumcount())
-    return turns.merge(visits, how="left")["row"].to_numpy(dtype=int)
+if TYPE_CHECKING:
+    from neurobraid.results.result import Result
 
 
-def _model(row: Row, scores: Scores) -> dict[str, Any]:
-    folds = [
-        {"repeat": int(key[0]), "fold": str(key[1]), "people": scores.count(scores.folds[key]), "auc": number(auc[0])}
-        for key, auc in scores.fold_aucs.items()
-    ]
-    return {
-        "role": row.role,
-        "scored_on": list(row.scored_on),
-        "needs_more": bool(row.needs_more),
-        "mean_fold_auc": number(scores.mean_fold_auc[0]),
-        "folds": folds,
-        **performance(scores),
+def summarise(result: Result) -> dict[str, Any]:
+    """The value of ``Result.metrics``."""
+    own, scored = result.scored(), result.tested_models
+    models = {
+        row.name: {"role": row.role, "scored_on": list(row.scored_on), "needs_more": bool(row.needs_more)}
+        | scored[row.name].summary()
+        for row in result.rows
+        if row.name in scored
     }
-
-
-def _fold_differences(own: Scores, rival: Scores) -> list[float]:
-    """One difference for each distinct test set: repeats that only change the seed are averaged."""
-    found = defaultdict(list)
-    for key, rows in own.folds.items():
-        if np.isfinite(difference := own.fold_aucs[key][0] - rival.fold_aucs[key][0]):
-            found[frozenset(own.person[rows])].append(difference)
-    return [float(np.mean(differences)) for differences in found.values()]
-
-
-def _comparisons(findings: Findings, scores: dict[str, Scores]) -> dict[str, Any]:
-    """The study's model minus each other row. Baselines are one family of tests, and ablations another."""
-    own = scores[findings.rows[0].name]
-    influence, testable = own.influence(), own.resampling.enough and np.isfinite(own.main_auc[0])
-    test_share = np.mean([own.count(rows) for rows in own.folds.values()]) / findings.visits["subject"].nunique()
-    found: dict[str, Any] = {}
-    for row in findings.rows[1:]:
-        rival = scores[row.name]
-        difference = own.main_auc - rival.main_auc
-        by_person = delong(float(difference[0]), influence - rival.influence())
-        by_fold = nadeau_bengio(_fold_differences(own, rival), float(test_share / findings.train_share))
-        found[row.name] = {
-            "auc_difference": estimate(difference),
-            "delong": by_person if testable else None,
-            "p_holm": None,
-            "nadeau_bengio": by_fold if testable and own.by_fold else None,
-        }
-    for role in ("baseline", "ablation"):
-        family = [row.name for row in findings.rows[1:] if row.role == role and found[row.name]["delong"]]
-        for name, p in holm({name: found[name]["delong"]["p"] for name in family}).items():
-            found[name]["p_holm"] = p
-    return found
-
-
-def summarise(findings: Findings) -> dict[str, Any]:
-    """Every statistic of the study, in plain JSON types. One that cannot be computed is None."""
-    name, classes = findings.rows[0].name, findings.classes
-    own = predictions_of(findings, name)
-    rows = _visit_rows(findings, own)
-    tested = findings.visits.iloc[np.unique(rows)]
-    resampling = Resampling(tested)
-    scores = {row.name: Scores(predictions_of(findings, row.name), classes, resampling) for row in findings.rows}
-    models = {row.name: _model(row, scores[row.name]) for row in findings.rows}
     metrics: dict[str, Any] = {
         "verdict": "",
         "outcome": "",
         "cautions": [],
-        "model": name,
-        "best_baseline": best_baseline(models),
-        "classes": list(classes),
-        "cohort": headcount(findings.visits, classes),
-        "tested": headcount(tested, classes),
-        "auc_basis": "folds" if scores[name].by_fold else "pooled",
-        "resamples": resampling.resamples,
+        "task": result.task,
+        "validation": "external" if result.train_share is None else "internal",
+        "model": result.rows[0].name,
+        "best_baseline": None,
+        "classes": list(result.classes),
+        "cohort": own.headcount(result.visits),
+        "tested": own.headcount(own.resampling.visits),
+        **describe_measures(own),
         "models": models,
-        "comparisons": _comparisons(findings, scores),
-        "by_site": by_group(own, findings.visits["site"].iloc[rows], classes),
-        "by_covariate": {
-            str(column): by_group(own, cells.iloc[rows], classes)
-            for column, cells in findings.covariates.items()
-            if 1 < cells.nunique() <= SUBGROUPS and numbers(cells) is None
-        },
-        "confounds": confounds(findings),
+        "comparisons": _comparisons(result),
+        **subgroups(result),
+        "confounds": confounds(result),
+        "leaks": leaks(result),
+        "adjustment": adjustment(result),
+        "added_value": _added_value(result),
+        "permutation": _permutation(result),
+        "operating_point": _operating_point(result),
+        "harmonisation": _harmonisation(result),
+        "internal": result.internal,
+        "drops": drops(result),
+        **own.study_details(),
     }
+    for key, sentence in (("adjustment", adjustment_sentence), ("added_value", added_value_sentence)):
+        if metrics[key]:
+            metrics[key]["sentence"] = sentence(metrics)
+    metrics["best_baseline"] = best_baseline(metrics)
     metrics["outcome"], metrics["verdict"] = verdict(metrics)
-    metrics["cautions"] = list(cautions(findings, metrics))
+    metrics["cautions"] = list(cautions(result, metrics))
     return metrics
+
+
+def describe_measures(own: Predictions) -> dict[str, Any]:
+    """The keys that say how to read the measures. Those in the label's units share the main measure's decimals."""
+    digits = decimals(own.measure(own.main)["value"])
+    measures = {
+        key: {
+            "title": metric.title,
+            "digits": digits if metric.in_label_units else 3,
+            "higher_is_better": metric.higher_is_better,
+            "headline": metric.headline,
+        }
+        for key, metric in own.metrics.items()
+    }
+    return {
+        "measure": own.main,
+        "measures": measures,
+        "association": {"key": own.association, "title": own.metrics[own.association].title, "chance": own.chance},
+        "auc_basis": "folds" if own.by_fold else "pooled",
+        "resamples": own.resampling.resamples if own.enough else 0,
+        "overlap": own.overlap,
+    }
+
+
+def _comparisons(result: Result) -> dict[str, Any]:
+    """The study's model less each other one. The models of one role are a family of tests."""
+    own = result.scored()
+    others = [row for row in result.rows[1:] if row.name in result.tested_models]
+    found = {row.name: compare(own, result.scored(row.name)) for row in others}
+    for role in {row.role for row in others}:
+        family = [found[row.name] for row in others if row.role == role]
+        adjust(family, higher_is_better=bool(own.metrics[own.main].higher_is_better))
+    return found
+
+
+def _added_value(result: Result) -> dict[str, Any] | None:
+    """The views and the covariates together, less the covariates alone."""
+    rows = [row for row in result.rows if row.name in result.tested_models]
+    both = next((row.name for row in rows if row.role == "addition"), None)
+    alone = next((row.name for row in rows if tuple(row.scored_on) == ("covariates",)), None)
+    if both is None or alone is None:
+        return None
+    return {"with": both, "without": alone} | compare(result.scored(both), result.scored(alone))
+
+
+def _permutation(result: Result) -> dict[str, Any] | None:
+    if result.permutations is None:
+        return None
+    observed, permuted, description = result.permutations
+    permuted = np.asarray(permuted, dtype=float)
+    permuted = permuted[np.isfinite(permuted)]
+    if not (np.isfinite(observed) and len(permuted)):
+        return None
+    return {
+        "observed": float(observed),
+        "count": len(permuted),
+        "p": permutation_p(observed, permuted),
+        "description": description,
+        "permuted": permuted.tolist(),
+    }
+
+
+def _operating_point(result: Result) -> dict[str, Any] | None:
+    wanted = getattr(result.outcome, "operating_point", None)
+    if not wanted:
+        return None
+    ((measure, target),) = wanted.items()
+    return {"measure": measure, "target": float(target)} | result.scored().measures(["sensitivity", "specificity"])
+
+
+def _harmonisation(result: Result) -> dict[str, int] | None:
+    """ComBat adjusts a test visit only if its site, and one other, have enough people in the training fold."""
+    if not result.settings.get("harmonise"):
+        return None
+    own, harmonised = result.scored(), set()
+    for rows in own.folds.values():
+        test: pd.DataFrame = own.frame.iloc[rows]
+        training = result.visits[~result.visits["subject"].isin(test["subject"])]
+        people = training.groupby("site")["subject"].nunique()
+        fitted = people.index[people >= FEWEST_AVERAGED]
+        if len(fitted) > 1:
+            harmonised.update(test.loc[test["site"].isin(fitted), "visit"])
+    return {"harmonised": len(harmonised), "tested": len(own.resampling.visits)}
+
+
+def predictions_of(result: Result, name: str) -> pd.DataFrame:
+    return result.predictions[result.predictions["model"] == name]

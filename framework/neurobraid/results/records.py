@@ -7,8 +7,6 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from neurobraid.contracts import Shape
-from neurobraid.imaging.atlas import Atlas
 from neurobraid.quality import Record
 
 
@@ -17,13 +15,17 @@ class Row:
     """One value of ``model`` in the predictions."""
 
     name: str
-    role: Literal["model", "baseline", "ablation"]
-    """An ablation is a part or a variant of the study's own model."""
+    role: Literal["model", "baseline", "ablation", "addition"]
+    """An ablation is a part or a variant of the study's own model. An addition is that model plus the covariates."""
     description: str
     scored_on: tuple[str, ...]
     """The views, or ``("covariates",)``, that it reads at test time."""
     needs_more: bool
     """Whether it reads something at test time that the study's own model does not."""
+    title: str = ""
+    """Its name in prose, where that differs."""
+    methods: str = ""
+    """What it did in this run, in prose."""
 
 
 @dataclass(frozen=True)
@@ -51,43 +53,10 @@ class Insight:
     facts: dict[str, float] = field(default_factory=dict)
     weights: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
     distributions: dict[str, np.ndarray] = field(default_factory=dict)
-    """These three as in ``Panels``. The facts include ``threshold`` for two classes, and ``epochs``."""
+    members: dict[str, dict[str, float]] = field(default_factory=dict)
+    """These four as in ``Panels``. The facts include ``threshold`` for two classes, and ``epochs``."""
     embeddings: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     """For each view: (n, D) for the test visits that have it, and their (n,) class numbers."""
-
-
-@dataclass(frozen=True)
-class Findings:
-    """A cross-validated study."""
-
-    predictions: pd.DataFrame
-    """``subject, [visit,] model, repeat, fold, label, predicted, p_<class>...``. All models score the same visits."""
-    visits: pd.DataFrame
-    """One row for each visit that was used: ``subject, visit, label, site``, all text; "" where there is none."""
-    covariates: pd.DataFrame
-    """The same rows: the covariates' cells, as text with a decimal point; "" for a gap."""
-    present: pd.DataFrame
-    """The same rows: a boolean column for each view."""
-    classes: tuple[str, ...]
-    """With two, the positive one is last."""
-    rows: Sequence[Row]
-    """The study's own model is first."""
-    views: Mapping[str, Shape]
-    insights: Sequence[Insight]
-    scans: Sequence[Scan]
-    excluded: Sequence[str]
-    """Subjects left out through ``exclude``."""
-    unscored: Sequence[str]
-    """For each visit that was trained on but lacks every scored view, its subject."""
-    settings: Mapping[str, Any]
-    """The whole config with defaults filled in. ``views``, ``model`` and ``losses`` hold every plugin setting."""
-    train_share: float
-    """The mean share of people that a fold's model was trained on."""
-    features: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    """For each vector view with names: its values before scaling, in the rows of ``visits``."""
-    atlas: Atlas | None = None
-    """To draw regions on a brain. Set where it is known to be the one behind the scored views."""
-    atlas_space: str | None = None
 
 
 @dataclass(frozen=True)
@@ -129,3 +98,11 @@ class Scoring:
     """For each class, its share of the training people. The predicted class has the highest p / threshold."""
     trained_on: int
     """People."""
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Findings":
+        raise AttributeError(name)
+    from neurobraid.results.result import Result
+
+    return Result

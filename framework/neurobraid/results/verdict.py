@@ -1,29 +1,184 @@
-"""What the metrics come to, in plain sentences."""
+"""What the metrics come to, in plain sentences. Each claim allows for the overlap of training sets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from neurobraid.evaluation.performance import TOO_FEW, beats_chance, below_chance
+from neurobraid.evaluation.comparison import shown_sign
+from neurobraid.evaluation.performance import beats_chance, below_chance
 from neurobraid.evaluation.significance import ALPHA
-from neurobraid.results import correction
-from neurobraid.results.records import Findings
-from neurobraid.results.wording import counted, fixed, listed, p_value, with_interval
+from neurobraid.results.wording import counted, fixed, in_sentence, listed, p_value, with_interval
 
 Metrics = Mapping[str, Any]
 
 
-def best_baseline(models: Metrics) -> str | None:
-    """The baseline with the highest AUC among those with the model's own test inputs, or else among all."""
-    rivals = [name for name, row in models.items() if row["role"] == "baseline" and row["auc"]["value"] is not None]
-    return max(rivals, key=lambda name: (not models[name]["needs_more"], models[name]["auc"]["value"]), default=None)
+def title(metrics: Metrics, key: str | None = None) -> str:
+    """A measure's name within a sentence; by default the main one's."""
+    return in_sentence(metrics["measures"][key or metrics["measure"]]["title"])
 
 
-def direction(comparison: Metrics) -> int:
-    """1 or -1 where the adjusted test and the interval agree that the model is ahead or behind; otherwise 0."""
-    difference, p = comparison["auc_difference"], comparison["p_holm"]
-    if p is None or p >= ALPHA or difference["low"] is None:
+def the_measure(metrics: Metrics) -> str:
+    """The main measure as a noun, such as ``the AUC``, but ``Harrell's C``."""
+    return title(metrics) if "'" in title(metrics) else f"the {title(metrics)}"
+
+
+def stated(metrics: Metrics, value: float | Metrics | None, key: str | None = None, *, signed: bool = False) -> str:
+    """A value of a measure, or an estimate with its interval, rounded as that measure is everywhere."""
+    digits = metrics["measures"][key or metrics["measure"]]["digits"]
+    return with_interval(value, signed, digits) if isinstance(value, Mapping) else fixed(value, signed, digits)
+
+
+def advantage(metrics: Metrics, comparison: Metrics) -> float:
+    """A comparison's difference, positive where it favours the first model."""
+    difference = comparison["difference"]["value"] or 0
+    return difference if metrics["measures"][metrics["measure"]]["higher_is_better"] else -difference
+
+
+def evidence(metrics: Metrics, comparison: Metrics) -> str:
+    """Such as ``difference +0.031, 95% CI -0.004 to +0.066; adjusted p = 0.16``."""
+    difference = f"difference {stated(metrics, comparison['difference'], signed=True)}"
+    if comparison["p_holm"] is None:
+        return difference
+    adjusted = "" if comparison["p_holm"] == comparison["p"] else "adjusted "
+    return f"{difference}; {adjusted}{p_value(comparison['p_holm'], stated=True)}"
+
+
+def side_of_chance(metrics: Metrics, estimate: Metrics, p: float | None) -> int:
+    """1 or -1 where both the test and the interval put an association above or below chance; otherwise 0."""
+    chance = metrics["association"]["chance"]
+    if p is None or p >= ALPHA or estimate["value"] is None:
         return 0
-    return 1 if difference["low"] > 0 else -1 if difference["high"] < 0 else 0
+    low, high = (estimate["value"] if estimate[end] is None else estimate[end] for end in ("low", "high"))
+    if low > chance:
+        return 1
+    return -1 if high < chance else 0
+
+
+def best_baseline(metrics: Metrics) -> str | None:
+    """The baseline that does best against the model, on the people whom both scored.
+
+    One that needs no more at test time is preferred, then one that is shown to be better, then one with enough people
+    to test.
+    """
+    models, comparisons = metrics["models"], metrics["comparisons"]
+
+    def rank(name: str) -> tuple[bool, bool, bool, float]:
+        one = comparisons[name]
+        testable = one["p"] is not None or one["people"] == metrics["tested"]["people"]
+        return not models[name]["needs_more"], one["direction"] < 0, testable, -advantage(metrics, one)
+
+    rivals = [name for name in comparisons if models[name]["role"] == "baseline"]
+    return max((name for name in rivals if comparisons[name]["other"] is not None), key=rank, default=None)
+
+
+def verdict(metrics: Metrics) -> tuple[str, str]:
+    """The outcome as a keyword, and in a few sentences."""
+    outcome, opening = _against_chance(metrics)
+    sentences = [opening]
+    if metrics["best_baseline"] is not None:
+        outcome, sentence = _against_baseline(metrics, outcome)
+        sentences.append(sentence)
+    elif outcome != "undecided" and metrics["validation"] == "internal":
+        sentences.append("No baseline was run to compare it with.")
+    if metrics["added_value"]:
+        sentences.append(metrics["added_value"]["sentence"])
+    if metrics["permutation"]:
+        test = metrics["permutation"]
+        sentences.append(f"Against {counted(test['count'], 'permutation')}, {p_value(test['p'], stated=True)}.")
+    return outcome, " ".join(sentences)
+
+
+def _against_chance(metrics: Metrics) -> tuple[str, str]:
+    name, people = metrics["model"], counted(metrics["tested"]["people"], "person")
+    own = metrics["models"][name]
+    main, association = own[metrics["measure"]], metrics["association"]["key"]
+    figure = f"{title(metrics)} {stated(metrics, main)}"
+    if main["value"] is None:
+        lack = "holds only one class" if metrics["classes"] else "holds no pair that can be ranked"
+        return "undecided", f"{name} has no {title(metrics)}, as the test set of {people} {lack}."
+    if not metrics["resamples"]:
+        return "undecided", f"{name} was tested in {people} ({figure}), too few to judge it by."
+
+    reference, side = "chance", side_of_chance(metrics, own[association], own["chance_p"])
+    if "guess" in own:
+        reference, gain = "guessing the mean", own["guess"]["mae_gain"]
+        figure += f"; guessing gives {stated(metrics, own['guess']['mae']['value'])}"
+        if gain["high"] is not None and gain["high"] < 0:
+            side = -1
+        elif side < 0 or (gain["value"] if gain["low"] is None else gain["low"]) <= 0:
+            side = 0
+    elif side < 1 and own["chance_p"] is not None:
+        figure += f"; {p_value(own['chance_p'], stated=True)}"
+    if side < 1:
+        relation = "worse" if side < 0 else "not shown to be better"
+        return "chance", f"{name} is {relation} than {reference} in {people} ({figure})."
+
+    within = own["within_sites"]
+    if within is None:
+        return "above_chance", f"{name} is better than {reference} in {people} ({figure})."
+    doubt = f"Its result over all {people} ({figure}) may come from telling the sites apart."
+    if within["value"] is None:
+        return (
+            "undecided",
+            f"{name} cannot be judged within sites, as no site has people who differ in the label. {doubt}",
+        )
+    inside = f"{title(metrics, association)} {stated(metrics, within, association)}"
+    if side_of_chance(metrics, within, within["p"]) < 1:
+        return "chance", f"Within sites, {name} is not shown to beat chance ({inside}). {doubt}"
+    return "above_chance", f"{name} is better than {reference} in {people} ({figure}), and within sites ({inside})."
+
+
+def _against_baseline(metrics: Metrics, outcome: str) -> tuple[str, str]:
+    best = metrics["best_baseline"]
+    row, comparison = metrics["models"][best], metrics["comparisons"][best]
+    rival, figures = f"the best baseline, {best}", f"{title(metrics)} {stated(metrics, comparison['other'])}"
+    if row["needs_more"]:
+        rival += ", which reads more at test time"
+    if comparison["people"] < metrics["tested"]["people"]:
+        rival += f", in the {counted(comparison['people'], 'person')} with {listed(row['scored_on'])}"
+        figures += f", where {metrics['model']} has {stated(metrics, comparison['own'])}"
+    if outcome != "above_chance":
+        return outcome, f"For {rival}, the result is {title(metrics)} {stated(metrics, row[metrics['measure']])}."
+    if comparison["difference"] == {"value": 0, "low": None, "high": None}:
+        return "no_better", f"It is no better than {rival}: their results are the same."
+    outcome, relation = {
+        1: ("better", "It beats"),
+        0: ("no_better", "It is not shown to be better than"),
+        -1: ("worse", "It is worse than"),
+    }[comparison["direction"]]
+    return outcome, f"{relation} {rival} ({figures}; {evidence(metrics, comparison)}){unconfirmed(comparison)}."
+
+
+def unconfirmed(comparison: Metrics) -> str:
+    """A clause for a difference that is shown over all people but not within sites, and otherwise nothing."""
+    if shown_sign(comparison) and not comparison["direction"]:
+        return ", as the difference is not confirmed within sites"
+    return ""
+
+
+def added_value_sentence(metrics: Metrics) -> str:
+    """What the views add to the covariates."""
+    test = metrics["added_value"]
+    claim = {
+        1: "Imaging adds to the covariates",
+        0: "Imaging adds nothing to the covariates that these data can show",
+        -1: "Imaging adds nothing to the covariates, and makes the result worse",
+    }[test["direction"]]
+    if not metrics["resamples"]:
+        claim = "There are too few people to tell whether imaging adds to the covariates"
+    figures = f"{title(metrics)} {stated(metrics, test['own'])} with it and {stated(metrics, test['other'])} without"
+    return f"{claim} ({figures}; {evidence(metrics, test)}){unconfirmed(test)}."
+
+
+def adjustment_sentence(metrics: Metrics) -> str:
+    """The result with the confounds' effect removed, and without."""
+    removed, unadjusted = listed(metrics["adjustment"]["confounds"]), metrics["adjustment"]["unadjusted"]
+    if unadjusted is None:
+        return f"The effect of {removed} was removed from every view."
+    test = metrics["comparisons"][unadjusted]
+    return (
+        f"{metrics['measures'][metrics['measure']]['title']} is {stated(metrics, test['own'])} with the effect of "
+        f"{removed} removed, and {stated(metrics, test['other'])} with it left in ({evidence(metrics, test)})."
+    )
 
 
 def against_chance(name: str, measures: Metrics, people: int) -> tuple[str, str]:
@@ -38,71 +193,3 @@ def against_chance(name: str, measures: Metrics, people: int) -> tuple[str, str]
         relation = "worse" if below_chance(measures) else "not shown to be better"
         return "chance", f"{name} is {relation} than chance in {tested} ({evidence})."
     return "above_chance", f"{name} is better than chance in {tested} (AUC {with_interval(auc)})."
-
-
-def verdict(metrics: Metrics) -> tuple[str, str]:
-    """The outcome as a keyword, and as two sentences."""
-    name, best = metrics["model"], metrics["best_baseline"]
-    outcome, opening = against_chance(name, metrics["models"][name], metrics["tested"]["people"])
-    if best is None:
-        return outcome, opening if outcome == "undecided" else f"{opening} No baseline was run to compare it with."
-    row, comparison = metrics["models"][best], metrics["comparisons"][best]
-    rival = f"the best baseline, {best}{', which reads more at test time' if row['needs_more'] else ''}"
-    if outcome != "above_chance":
-        return outcome, f"{opening} For {rival}, the AUC is {with_interval(row['auc'])}."
-    if comparison["auc_difference"] == {"value": 0, "low": None, "high": None}:
-        return "no_better", f"{opening} It is no better than {rival}: their AUCs are the same."
-    outcome, relation = {
-        1: ("better", "It beats"),
-        0: ("no_better", "It is not shown to be better than"),
-        -1: ("worse", "It is worse than"),
-    }[direction(comparison)]
-    test = "" if comparison["p_holm"] is None else f"; adjusted {p_value(comparison['p_holm'], stated=True)}"
-    difference = with_interval(comparison["auc_difference"], signed=True)
-    return outcome, f"{opening} {relation} {rival} (AUC {fixed(row['auc']['value'])}; difference {difference}{test})."
-
-
-def _on_rivals(metrics: Metrics) -> Iterator[str]:
-    models, comparisons = metrics["models"], metrics["comparisons"]
-    if metrics["outcome"] == "better":
-        folds = comparisons[metrics["best_baseline"]]["nadeau_bengio"]
-        if folds is None:
-            yield "The lead holds for these fitted models. How it varies with the training set could not be tested."
-        elif folds["p"] >= ALPHA:
-            yield (
-                "The stricter test over folds, which also allows for the choice of training set, "
-                f"does not confirm the lead ({p_value(folds['p'], stated=True)})."
-            )
-    ahead = [name for name, one in comparisons.items() if (one["auc_difference"]["value"] or 0) < 0]
-    if more := [name for name in ahead if models[name]["needs_more"] and name != metrics["best_baseline"]]:
-        scores = listed(f"{name} ({fixed(models[name]['auc']['value'])})" for name in more)
-        yield f"A higher AUC came from rows that read other inputs at test time: {scores}."
-    parts = [name for name, row in models.items() if row["role"] == "ablation" and row["auc"]["value"] is not None]
-    if equal := [name for name in parts if direction(comparisons[name]) < 1]:
-        scores = listed((f"{name} ({fixed(models[name]['auc']['value'])})" for name in equal), most=4)
-        yield f"The whole model is not shown to be better than its ablation{'s' if equal[1:] else ''} {scores}."
-
-
-def cautions(findings: Findings, metrics: Metrics) -> Iterator[str]:
-    """What a reader of the verdict should know as well."""
-    if not metrics["resamples"]:
-        yield TOO_FEW
-    yield from correction.cautions(findings)
-    if metrics["resamples"]:
-        yield from _on_rivals(metrics)
-    if found := [one for one in metrics["confounds"] if one["predicts_label"]]:
-        found.sort(key=lambda one: -one["auc"]["value"])
-        names = listed((f"{one['name']} (AUC {fixed(one['auc']['value'])})" for one in found), most=4)
-        alone = "each of " * (len(found) > 1) + names
-        yield f"The label can be predicted from {alone} alone. A model may owe some of its score to that."
-    folds = metrics["models"][metrics["model"]]["folds"]
-    lacking = sum(fold["auc"] is None for fold in folds)
-    if metrics["auc_basis"] == "pooled" and len(folds) > 1:
-        yield (
-            "Most test folds hold too few people of a class for an AUC of their own, so the folds are pooled. "
-            "That ranks the scores of different fitted models together, which tends to lower the AUC."
-        )
-    elif 0 < lacking < len(folds):
-        yield f"The AUC leaves out {lacking} of the {len(folds)} test folds, where there is only one class."
-    if concerned := sum(scan.record.concerns > 0 for scan in findings.scans):
-        yield f"Quality checks raised a concern about {counted(concerned, 'scan')}: see qc.html."
