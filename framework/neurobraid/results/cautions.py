@@ -179,4 +179,4 @@ def _on_folds(metrics: Metrics) -> Iterator[str]:
             f"That ranks the scores of different fitted models together, which tends to lower {the_measure(metrics)}."
         )
     elif 0 < lacking < len(folds):
-        yield f"In {lacking} of the {len(folds)} test folds nobody can be ranked, so {the_measure(metrics)} omits them."
+        yield f"The mean over folds leaves out {lacking} of the {len(folds)} test folds, where nobody can be ranked."
