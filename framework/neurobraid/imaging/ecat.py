@@ -50,7 +50,7 @@ def _in_order(image: EcatImage) -> list[int]:
 
 def _check_directory(path: Path) -> None:
     """The list of frames is a ring of blocks. nibabel would follow a damaged one for ever."""
-    with ImageOpener(path) as file:
+    with ImageOpener(str(path)) as file:
         start = file.read(BLOCK_SIZE)
         if not start.startswith(b"MATRIX7"):
             raise InputError("the file is damaged, or is not ECAT 7. Convert ECAT 6 to NIfTI with (X)MedCon.")

@@ -21,6 +21,8 @@ MM_PER_UNIT = {1: ("metres", 1e3), 3: ("microns", 1e-3)}
 HEAD_MM = (50, 2500)
 """The longest side of a field of view that holds a head."""
 HEAD_FIRST_SUPINE = 3
+MGH_FLAG_OFFSET = 28
+"""Of the flag that says whether the geometry is valid."""
 USUAL = "LAS (radiological) or RAS (neurological)"
 
 
@@ -59,8 +61,8 @@ def affine_of(image: Any, path: Path, orientation: str | None) -> np.ndarray:
         reason = "the ECAT header does not say that the patient lay head first and supine"
         return _as_told(affine, orientation, reason, "LPI (head first and supine) or RPI (its mirror image)")
     if isinstance(image, nib.MGHImage):
-        with ImageOpener(path) as file:
-            file.seek(image.header.template_dtype.fields["goodRASFlag"][1])
+        with ImageOpener(str(path)) as file:
+            file.seek(MGH_FLAG_OFFSET)
             is_placed = int.from_bytes(file.read(2), "big", signed=True) > 0  # nibabel overwrites this flag.
         return affine if is_placed else _as_told(affine, orientation, "the MGH header has no geometry", "LIA")
     if _has_spm_matrix(path):

@@ -15,7 +15,7 @@ from neurobraid import quality
 
 WORKING_MM = 4.0
 """Finer voxels are averaged to about this size for the fit."""
-SIGMA_MM = 3.0
+SIGMA_MM = 2.2
 WIDE_SIGMA_MM = 8.0
 POINTS = 12_000
 SMALLEST_MM = 40.0
@@ -106,13 +106,15 @@ def record_motion(moves: np.ndarray, affine: np.ndarray, shape: Sequence[int], *
 
 
 def _reduced(volume: np.ndarray, factors: np.ndarray, voxel_mm: np.ndarray) -> np.ndarray:
-    """Averaged over blocks of ``factors`` voxels, smoothed, and scaled to a root mean square of 1."""
+    """Averaged over blocks of ``factors`` voxels, band-pass filtered, and scaled to a root mean square of 1."""
     small = np.nan_to_num(np.asarray(volume, np.float32), posinf=0, neginf=0)
     for axis, factor in enumerate(factors):
         lines = np.moveaxis(small, axis, 0)
         whole = len(lines) - len(lines) % factor
         small = np.moveaxis(np.add.reduce([lines[start:whole:factor] for start in range(factor)]), 0, axis)
     small = ndimage.gaussian_filter(np.ascontiguousarray(small), SIGMA_MM / voxel_mm, mode="nearest", truncate=3)
+    # Edges stay where they are when the contrast changes, so they should count for more than broad differences.
+    small -= 0.5 * ndimage.gaussian_filter(small, WIDE_SIGMA_MM / voxel_mm, mode="nearest", truncate=2.5)
     return small / (float(np.sqrt(np.square(small, dtype=float).sum() / max(small.size, 1))) or 1.0)
 
 
@@ -168,7 +170,8 @@ class _Head:
             values = ndimage.map_coordinates(volume, self._indices(move), order=1, mode="nearest")
             mix = _least_squares(terms, values, weights)
             slopes = gradients @ mix[: len(maps)]
-            design = np.hstack([slopes, np.cross(self.offsets, slopes), terms])
+            edges = np.linalg.norm(slopes, axis=1, keepdims=True)  # A change of contrast seems to move them inwards.
+            design = np.hstack([slopes, np.cross(self.offsets, slopes), edges, terms])
             step = _least_squares(design, values, weights)[:6]
             turn = Rotation.from_rotvec(step[3:] / HEAD_RADIUS_MM).as_matrix()
             move = move @ np.linalg.inv(from_matvec(turn, self.centre - turn @ self.centre + step[:3]))

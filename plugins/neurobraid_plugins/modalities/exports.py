@@ -46,7 +46,7 @@ def find_dicom(
             log.warning("%s was passed over: %s", path, error)
 
 
-def with_dicom(converted: Iterable[Found], exported: Iterable[Found | tuple[Path, str, str]]) -> list[Found]:
+def with_dicom(converted: Iterable[Found], exported: Iterable[Found]) -> list[Found]:
     """The image files, and the DICOM series that were not converted to them.
 
     A series counts as converted where a file has its subject and visit, and no other traits. A file with no visit
@@ -54,7 +54,6 @@ def with_dicom(converted: Iterable[Found], exported: Iterable[Found | tuple[Path
     """
     scans, by_subject = list(converted), defaultdict(list)
     for series in exported:
-        series = series if isinstance(series, Found) else _whose(*series, {})
         by_subject[series.subject].append(series)
     for scan in scans:
         alike = [

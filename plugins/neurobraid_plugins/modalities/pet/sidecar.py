@@ -111,12 +111,13 @@ class Sidecar:
     @cached_property
     def injection(self) -> float:
         """When it was, on the frames' clock. A time of day overrules the 0 that converters leave."""
-        stated, zero = self.number("InjectionStart"), _clock(self.text("TimeZero"))
+        zero = _clock(self.text("TimeZero"))
         name = next((name for name in ("RadiopharmaceuticalStartTime", "InjectionTime") if name in self.fields), "")
         clock = _clock(self.text(name))
         if zero is None or clock is None:
-            return stated
+            return self.number("InjectionStart")
         by_clock = (clock - zero + DAY_S / 2) % DAY_S - DAY_S / 2
+        stated = self.number("InjectionStart") if "InjectionStart" in self.fields else by_clock
         if abs(by_clock - stated) <= SAME_TIME_S:
             return stated
         if stated != 0:

@@ -185,3 +185,20 @@ def test_a_series_gives_way_to_its_nifti_unless_there_are_other_visits(tmp_path)
     assert found() == [("01", ""), ("P02", "20240302")]
     save(tmp_path / "sub-01/b", slices(StudyDate="20250301"))
     assert ("01", "20250301") in found()
+
+
+@pytest.mark.parametrize("pack", [list, lambda frames: [enhanced(frames)]], ids=["classic", "enhanced"])
+def test_a_header_with_random_damage_is_read_or_refused_in_one_line(tmp_path, pack):
+    file = save(tmp_path, pack(slices(count=2))) / "IM0"
+    whole, rng, refused = file.read_bytes(), np.random.default_rng(0), 0
+    for _ in range(250):
+        content = bytearray(whole)
+        content[rng.integers(128, len(whole))] = rng.choice([rng.integers(256), *b"\0\\-9e"])
+        file.write_bytes(content)
+        try:
+            assert read(tmp_path)[0].shape[2] == 2
+        except InputError as error:
+            assert len(error.lines) == 1
+            refused += 1
+        Pet.find(sorted(tmp_path.iterdir()))
+    assert 0 < refused < 250

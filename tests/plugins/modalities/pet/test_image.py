@@ -117,6 +117,7 @@ def test_what_is_refused_as_dicom_is_refused_with_a_sidecar(tmp_path, changes, n
         {"AttenuationCorrection": "Nonlinear pseudo-CT", "CorrectedImage": ["ATTN", "DECY"], "Modality": "PT"},
         {"DecayCorrection": "START", "ScanStart": 0, "TimeZero": "00:30:00", "InjectionTime": "23:30:00"},
         {"FrameTimesStart": [0, 300], "FrameDuration": [300, 300]},
+        {"InjectionStart": None, "TimeZero": "11:00:00", "RadiopharmaceuticalStartTime": "10:00:00"},
         TWO | {"FrameTimesStart": [0, 299]},
     ],
 )
