@@ -23,7 +23,7 @@ SMALLEST_MM = 40.0
 HEAD_RADIUS_MM = 65.0
 STILL_MM = 0.2
 """A volume that moved less is not resampled."""
-MIN_EXPLAINED = 0.5
+MIN_EXPLAINED = 0.2
 """A volume with less of its variance explained, such as a frame from before the tracer arrived, is not fitted."""
 MAX_MOVE_MM = 40.0
 STEPS = 40
@@ -48,7 +48,7 @@ def estimate_motion(volumes: Iterable[np.ndarray], affine: np.ndarray) -> np.nda
         return moves
     anchor = _most_typical(small)
     head = _Head(small[anchor], grid)
-    if len(head.points) < 200:
+    if len(head.points) < 200 or head.share_of_view > 0.95:  # There is no outline to follow.
         return moves
     first = head.features(small[anchor], moves[anchor])
     total, count = first.copy(), 1
@@ -62,6 +62,9 @@ def estimate_motion(volumes: Iterable[np.ndarray], affine: np.ndarray) -> np.nda
                 own = head.features(small[index], fitted)
                 own = np.where(head.weights(fitted)[:, None] > 0, own, latest)
                 total, count, latest = total + own, count + 1, (latest + own) / 2
+    if count < len(small):
+        report = quality.warn if count <= len(small) / 2 else quality.note
+        report(f"{len(small) - count} of {len(small)} volumes had too little signal to be realigned.")
     return moves @ np.linalg.inv(moves[0])
 
 
@@ -130,6 +133,7 @@ class _Head:
     def __init__(self, volume: np.ndarray, affine: np.ndarray) -> None:
         self.affine, self.shape = affine, np.array(volume.shape)
         bright = volume > 0.2 * np.percentile(volume, 99)
+        self.share_of_view = bright.mean()
         indices = np.argwhere(ndimage.binary_dilation(bright, iterations=2))
         self.points = apply_affine(affine, indices)
         self.points = self.points[self.weights(np.eye(4)) > 0.5]

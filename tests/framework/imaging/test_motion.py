@@ -4,6 +4,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from neurobraid import quality
 from neurobraid.imaging.motion import estimate_motion, undo_motion
 from neurobraid.simulation.brain import brain
 
@@ -36,6 +37,16 @@ def test_noisy_frames_moved_by_8_mm_come_back_within_1_mm(white, slices):
     frames = [(frame * rng.normal(1, 0.15, frame.shape))[:, :, slices] for frame in frames]
     affine = head.affine @ from_matvec(np.eye(3), [0, 0, slices.start or 0])
     assert worst_error_mm(head, estimate_motion(iter(frames), affine), true) < 1
+
+
+def test_very_noisy_frames_are_fitted_and_pure_noise_is_reported():
+    head, rng = brain(), np.random.default_rng(0)
+    true = [np.eye(4), *(random_move(rng, head, 8) for _ in range(3))]
+    frames = [moved(head.grey, head.affine, move) + rng.normal(0, 0.6, head.grey.shape) for move in true]
+    assert worst_error_mm(head, estimate_motion(frames, head.affine), true) < 3
+    with quality.recording() as record:
+        estimate_motion(rng.normal(size=(4, *head.grey.shape)), head.affine)
+    assert record.warnings == ["3 of 4 volumes had too little signal to be realigned."]
 
 
 def test_a_frame_without_signal_takes_its_neighbour_s_move():
