@@ -3,7 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +17,7 @@ from neurobraid.imaging.spaces import DEFAULT, ICBM2009, nearest_standard
 DATATYPES = ("anat", "dwi", "fmap", "func", "perf", "pet")
 SIDECAR_BYTES = 16 * 2**20
 NO_IDENTIFIER = re.compile(r"\D*|t[12]w?|m0|[234]d|18f|f18|11c|c11|mni152", re.IGNORECASE)
+LONI_TREE = re.compile(r"/([^/]+)/([^/]+)/(\d{4}-\d\d-\d\d)(?:[_ T][\d_:.]+)?/([IS]\d+)(?:/[^/]+)?$")
 PAIR_ENDINGS = (".hdr", ".img", ".hdr.gz", ".img.gz")
 VOLUME_ENDINGS = (".nii", ".nii.gz", ".mgh", ".mgz", ".mgh.gz", ".v", ".v.gz", *PAIR_ENDINGS)
 INTERFILE_ENDINGS = (".i.hdr", ".v.hdr", ".s.hdr")
@@ -76,9 +79,7 @@ def loni_folders(path: Path) -> _LoniFolders | None:
     >>> loni_folders(Path("ADNI/901_S_0001/Brain_FDG/2015-04-09_14_00_00.0/I7731/1.dcm")).subject
     '901_S_0001'
     """
-    found = re.search(
-        r"([^/]+)/([^/]+)/(\d{4}-\d\d-\d\d)(?:[_ T][\d_:.]+)?/([IS]\d+)(?:/[^/]+)?$", _absolute(path).as_posix()
-    )
+    found = LONI_TREE.search(os.path.abspath(path).replace(os.sep, "/"))  # noqa: PTH100 (links must stay)
     if found is None:
         return None
     try:
@@ -132,12 +133,14 @@ def levels(path: Path) -> list[Path]:
 def inherited(path: Path, ending: str) -> list[Path]:
     """The files ending like ``aslcontext.tsv`` that apply to ``path`` by BIDS inheritance, the most specific last."""
     own = set(stem(path).split("_"))
-    found: list[Path] = []
-    for folder in levels(path):
-        names = (name.split("_") for name in _names(folder) if name.endswith(ending))
-        applying = (parts for parts in names if parts[-1] == ending and own.issuperset(parts[:-1]))
-        found += [folder / "_".join(parts) for parts in sorted(applying, key=lambda parts: (len(parts), parts))]
-    return found
+    return [folder / name for folder in levels(path) for name in _applying(_names(folder), own, ending)]
+
+
+def _applying(names: Iterable[str], own: set[str], ending: str) -> list[str]:
+    """Those that have the ending, and before it only parts of the image's ``own`` name. The most specific is last."""
+    split = (name.split("_") for name in names if name.endswith(ending))
+    applying = (parts for parts in split if parts[-1] == ending and own.issuperset(parts[:-1]))
+    return ["_".join(parts) for parts in sorted(applying, key=lambda parts: (len(parts), parts))]
 
 
 def sidecar_files(path: Path) -> list[Path]:
@@ -148,6 +151,26 @@ def sidecar_files(path: Path) -> list[Path]:
 def sidecar(path: Path) -> dict[str, Any]:
     """The metadata of ``path``, with what it inherits from the folders above. Empty if there is none."""
     return {key: value for file in sidecar_files(path) for key, value in read_json(file).items()}
+
+
+def sidecars(paths: Sequence[Path], files: Iterable[Path]) -> Iterator[dict[str, Any]]:
+    """The ``sidecar`` of each of many paths, from the JSON among ``files``, with no folder listed again.
+
+    It is for finding scans, so a sidecar that cannot be read is passed over. Reading the scan will name it.
+    """
+    endings = tuple({f"{suffix(path)}.json" for path in paths})
+    by_start = defaultdict(list)
+    for file in files:
+        if file.name.endswith(endings):
+            by_start[_absolute(file.parent), file.name.partition("_")[0]].append(file.name)
+    for path in paths:
+        own, ending, fields = set(stem(path).split("_")), f"{suffix(path)}.json", {}
+        for folder in levels(path):
+            names = [name for start in (*own, ending) for name in by_start.get((folder, start), ())]
+            for name in _applying(names, own, ending):
+                with suppress(InputError, OSError):
+                    fields.update(read_json(folder / name))
+        yield fields
 
 
 def companions(path: Path, *endings: str, ignoring: Collection[str] = ("desc",)) -> list[Path]:
@@ -191,7 +214,7 @@ def read_json(file: Path) -> dict[str, Any]:
 
 def _absolute(path: Path) -> Path:
     """Links stay as they are, because in a DataLad data set they lead away from the sidecars."""
-    return Path(os.path.normpath(path.absolute()))
+    return path if path.is_absolute() and ".." not in path.parts else Path(os.path.normpath(path.absolute()))
 
 
 def _names(folder: Path) -> list[str]:

@@ -21,18 +21,15 @@ NAMED_AS_PET = re.compile(r"(^|_)(pet|suvr?)\.[a-z.]+$|\.v(\.gz)?$")
 def find_images(files: Sequence[Path]) -> Iterator[Found]:
     """Scans that tie, such as two runs, are all given, so that the user is asked to choose."""
     visits = defaultdict(list)
-    for file in filter(_is_pet, bids.volumes(files)):
-        try:
-            fields = bids.sidecar(file)
-        except InputError:  # Reading the scan will say what is wrong with it.
-            fields = {}
+    images = [file for file in bids.volumes(files) if _is_pet(file)]
+    for file, fields in zip(images, bids.sidecars(images, files), strict=True):
         if Sidecar(fields, file, 1).objection() is None:
             tracer = tracer_of_file(fields or _ecat_fields(file), file)
             visits[bids.subject_and_visit(file), tracer].append(file)
     for ((subject, visit), tracer), candidates in visits.items():
-        best = min(map(_rank, candidates))
-        for file in candidates:
-            if _rank(file) == best:
+        ranks = [_rank(file) for file in candidates]
+        for file, rank in zip(candidates, ranks, strict=True):
+            if rank == min(ranks):
                 download = bids.loni_folders(file)
                 yield Found(subject, (file,), visit, download.day if download else None, _as_traits(tracer))
 
