@@ -5,6 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+OUT_OF_MEMORY = (
+    'the machine ran out of memory. Lower "workers" or "model::batch_size", or use a coarser atlas or a larger '
+    '"voxel_mm". Finished work is kept.'
+)
+
 
 class InputError(ValueError):
     """One or more problems that the user can fix. Each argument is one problem."""
@@ -22,6 +27,13 @@ def input_error(error: BaseException | None) -> InputError | None:
     while error is not None and not isinstance(error, InputError):
         error = error.__cause__
     return error
+
+
+def root_cause(error: BaseException) -> str:
+    """The type and message of what was first raised, without the wrapping that MONAI adds."""
+    while isinstance(error, RuntimeError) and error.__cause__ is not None:
+        error = error.__cause__
+    return f"{type(error).__name__}: {str(error).rstrip('.')}"
 
 
 @contextmanager
@@ -87,6 +99,12 @@ def exiting() -> Iterator[None]:
         raise SystemExit("\n".join([*lines, *getattr(error, "__notes__", ())])) from None
     except KeyboardInterrupt:
         raise SystemExit("interrupted: finished work is kept. Run the same command to continue.") from None
+    except MemoryError:
+        raise SystemExit(f"error: {OUT_OF_MEMORY}") from None
+    except RuntimeError as error:
+        if "can't allocate memory" not in str(error):  # PyTorch's own words for it.
+            raise
+        raise SystemExit(f"error: {OUT_OF_MEMORY}") from None
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

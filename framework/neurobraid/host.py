@@ -149,6 +149,19 @@ def _declarations(contract: type[Plugin]) -> dict[str, tuple[TypeAdapter[Any], s
     }
 
 
+def named(spec: object, what: str) -> tuple[str, dict[str, Any]]:
+    """A plugin's name and settings, from ``name`` or ``{name: ..., settings...}``.
+
+    >>> named({"name": "kl", "points": 64}, "connectome")
+    ('kl', {'points': 64})
+    """
+    settings = dict(spec) if isinstance(spec, Mapping) else {"name": spec}
+    name = settings.pop("name", None)
+    if not isinstance(name, str):
+        raise InputError(f'{what} is {spec!r}, but it should be a plugin\'s name, or settings with a "name".')
+    return name, settings
+
+
 @cache
 def installed() -> Host:
     """The host for all installed plugins."""

@@ -81,7 +81,10 @@ def warn(text: str) -> None:
 
 
 def trait(name: str, value: str) -> None:
-    """Record a fact that must be equal over a view's scans, such as the tracer. A trained bundle stores it."""
+    """Record a fact that must be equal over a view's scans, such as the tracer.
+
+    A trained bundle stores it. At scoring, a scan that differs is refused, and a table or matrix is flagged.
+    """
     current().traits[name] = value
 
 

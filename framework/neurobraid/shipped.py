@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+DEFAULT_BUNDLE = "mx_arm"
+"""Its recipe serves a study whose model has no bundle of its own."""
+
 
 def shipped_bundles() -> dict[str, Path]:
     """By name. A wheel holds them inside the package, and a checkout beside ``framework/``."""

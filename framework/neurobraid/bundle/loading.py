@@ -1,165 +1,154 @@
-"""A trained bundle as it is read back.
+"""Reads a trained bundle."""
 
-Users' text (classes, columns, regions) lives in ``models/manifest.json``, which MONAI never parses.
-"""
-
-import hashlib
 import json
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import BaseModel
-from torch import Tensor, nn
 
-from neurobraid.contracts import Model, Network, Shape, Task
+from neurobraid.bundle.manifest import (
+    ATLAS,
+    BASELINES,
+    FILES,
+    FORMAT_VERSION,
+    MANIFEST,
+    WEIGHTS,
+    Bundle,
+    Manifest,
+    renamed,
+)
+from neurobraid.bundle.migrations import MIGRATIONS, State
+from neurobraid.contracts import Connectome, Modality, Model, Plugin
 from neurobraid.data.cache import file_digest
-from neurobraid.data.views import View, make_view, named
+from neurobraid.data.view_settings import make_view
+from neurobraid.data.views import COVARIATES, View
 from neurobraid.errors import InputError, Problems, located
-from neurobraid.host import HOOKS, installed
+from neurobraid.host import HOOKS, installed, named
 from neurobraid.imaging.atlas import Atlas
-from neurobraid.progress import say
-from neurobraid.training.calibration import Calibration
-from neurobraid.training.preprocessing import Preprocessing
+from neurobraid.training.estimator import Estimator
+from neurobraid.training.preprocessing import Adjustment
 
-FORMAT_VERSION = 1
-MANIFEST = Path("models/manifest.json")
-WEIGHTS = Path("models/model.pt")
-ATLAS = Path("models/atlas")
-FILES = Path("models/files")
-
-
-class Requirement(BaseModel):
-    """A plugin that scoring needs."""
-
-    kind: str
-    name: str
-    distribution: str
-    release: str
-    version: int
-
-
-class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
-    requires: list[Requirement]
-    model: dict[str, Any]
-    shapes: dict[str, Shape]
-    """Of every view that the network was trained on."""
-    main_view: str | None
-    views: dict[str, dict[str, Any]]
-    """Those that are scored."""
-    classes: tuple[str, ...]
-    columns: dict[str, str | None]
-    sites: list[str]
-    harmonised: bool
-    atlas: str | None
-    people: int
-    weights_digest: str
-    salt: str
-    seen: list[str]
-    """Salted hashes of the scans that the weights have been trained on."""
-
-    @cached_property
-    def _seen(self) -> frozenset[str]:
-        return frozenset(self.seen)
-
-    def has_seen(self, marks: Iterable[str]) -> bool:
-        return any(salted(self.salt, mark) in self._seen for mark in marks)
-
-
-def salted(salt: str, mark: str) -> str:
-    return hashlib.sha256(f"{salt}{mark}".encode()).hexdigest()[:24]
-
-
-class Predictor(nn.Module):
-    """All that was fitted: from extracted views to calibrated probabilities."""
-
-    def __init__(self, preprocessing: Preprocessing, network: Network, calibration: Calibration) -> None:
-        super().__init__()
-        self.preprocessing, self.network, self.calibration = preprocessing, network, calibration
-
-    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """(B, classes) for B visits that have each of the given views, from a site that is not harmonised."""
-        sites = torch.full((len(next(iter(inputs.values()))),), -1)
-        prepared = {name: self.preprocessing.of(name)(values.float(), sites) for name, values in inputs.items()}
-        present = {name: torch.ones_like(sites, dtype=torch.bool) for name in inputs}
-        return self.calibration(self.network(prepared, present)["logits"])
-
-
-@dataclass(frozen=True)
-class Bundle:
-    manifest: Manifest
-    views: dict[str, View]
-    predictor: Predictor
+CONTRACTS = {contract.__name__.lower(): contract for contract in HOOKS}
+DAMAGED = "is missing or damaged. Copy the whole bundle again."
 
 
 def load_bundle(root: Path) -> Bundle:
-    """``root`` is a bundle's folder, or that of the run that wrote it."""
+    """``root`` is a bundle's folder, or that of the run that wrote it.
+
+    Raises:
+        InputError: If it is no trained bundle, is damaged or too new, or needs a plugin that is not installed.
+    """
     root = root / "bundle" if (root / "bundle" / MANIFEST).is_file() else root
     with located(str(root)):
-        manifest = _manifest(root)
-        _check_plugins(manifest.requires)
-        atlas = None if manifest.atlas is None else Atlas(manifest.atlas, root / ATLAS)
-        files = {file.relative_to(root).as_posix(): str(file) for file in (root / FILES).glob("*")}
-        views = {name: make_view(name, renamed(spec, files), atlas) for name, spec in manifest.views.items()}
-        model = installed().create(Model, *named(manifest.model, '"model"'))
-        predictor = Predictor(
-            Preprocessing(views, len(manifest.sites) * manifest.harmonised),
-            model.network(Task(manifest.shapes, len(manifest.classes), manifest.main_view)),
-            Calibration(len(manifest.classes)),
-        )
-        if not (root / WEIGHTS).is_file() or file_digest(root / WEIGHTS) != manifest.weights_digest:
-            raise InputError(f"{WEIGHTS} is missing or damaged. Copy the whole bundle again.")
-        state = torch.load(root / WEIGHTS, map_location="cpu", weights_only=True)
-        try:
-            predictor.load_state_dict(state)
-        except RuntimeError:
-            releases = ", ".join(sorted({f"{need.distribution}=={need.release}" for need in manifest.requires}))
-            raise InputError(f"its weights do not fit the installed model. Install {releases}.") from None
-    return Bundle(manifest, views, predictor.eval())
+        manifest, state = _read(root)
+        _check_plugins(manifest)
+        views = {name: _view(name, spec, manifest, root) for name, spec in manifest.views.items()}
+        estimator = _estimator(manifest, manifest, state, views, manifest.adjustment)
+        states = _weights(root, BASELINES, manifest.baselines_digest) if manifest.baselines else {}
+        adjustment = Adjustment(**vars(manifest.adjustment) | {"local": False})
+        baselines = {
+            name: _estimator(stored, manifest, states[name], views, adjustment)
+            for name, stored in manifest.baselines.items()
+        }
+    corrections = dict.fromkeys([*manifest.corrections, *_changed_plugins(manifest)])
+    return Bundle(
+        manifest.model_copy(update={"corrections": list(corrections)}), views, estimator, baselines, root.absolute()
+    )
 
 
-def renamed(settings: Any, names: Mapping[str, str]) -> Any:
-    """Settings with some texts replaced: files have one name inside a bundle, and another on this machine."""
-    if isinstance(settings, dict):
-        return {key: renamed(value, names) for key, value in settings.items()}
-    if isinstance(settings, list):
-        return [renamed(value, names) for value in settings]
-    return names.get(settings, settings) if isinstance(settings, str) else settings
-
-
-def _manifest(root: Path) -> Manifest:
+def _read(root: Path) -> tuple[Manifest, State]:
     if not (root / MANIFEST).is_file():
         raise InputError(f'it is not a trained bundle, as it has no {MANIFEST}. Give the folder "bundle" of a run.')
     try:
         content = json.loads((root / MANIFEST).read_bytes())
-        if (version := int(content["format_version"])) <= FORMAT_VERSION:
-            return Manifest.model_validate(content)
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{MANIFEST} is damaged. Copy the whole bundle again.") from None
-    raise InputError(
-        f"it was written by a newer neurobraid, in format {version}, and this one reads up to format "
-        f"{FORMAT_VERSION}. Upgrade neurobraid."
-    )
-
-
-def _check_plugins(requires: Iterable[Requirement]) -> None:
-    problems, host = Problems(), installed()
-    contracts = {contract.__name__.lower(): contract for contract in HOOKS}
-    for need in requires:
-        offer = host.offered(contracts[need.kind]).get(need.name)
-        what, install = f'the {need.kind} "{need.name}"', f"Install {need.distribution}=={need.release}."
-        if offer is None:
-            faults = [fault for fault in host.faults if f'"{need.distribution}"' in fault]
-            problems.add(
-                f"it needs {what}, " + (f"but {faults[0]}" if faults else f"which is not installed. {install}")
+        if (version := int(content["format_version"])) > FORMAT_VERSION:
+            raise InputError(
+                f"it was written by a newer neurobraid, in format {version}, and this one reads up to format "
+                f"{FORMAT_VERSION}. Upgrade neurobraid."
             )
+        state = _weights(root, WEIGHTS, content["weights_digest"])
+        for older in range(version, FORMAT_VERSION):
+            content, state = MIGRATIONS[older](content, state, root)
+        return Manifest.model_validate(content), state
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{MANIFEST} {DAMAGED}") from None
+
+
+def _weights(root: Path, file: Path, digest: str) -> State:
+    if not (root / file).is_file() or file_digest(root / file) != digest:
+        raise InputError(f"{file} {DAMAGED}")
+    return dict(torch.load(root / file, map_location="cpu", weights_only=True))
+
+
+def _migrated(
+    contract: type[Plugin], name: str, settings: dict[str, Any], state: State, manifest: Manifest
+) -> tuple[dict[str, Any], State]:
+    plugin = installed().offer(contract, name).plugin
+    for need in manifest.requires:
+        if (CONTRACTS[need.kind], need.name) == (contract, name) and need.version < plugin.version:
+            return plugin.migrate(settings, state, need.version)
+    return settings, state
+
+
+def _view(name: str, spec: Mapping[str, Any], manifest: Manifest, root: Path) -> View:
+    files = {file.relative_to(root).as_posix(): str(file.absolute()) for file in (root / FILES).glob("*")}
+    spec = _migrated(Modality, spec["modality"], renamed(spec, files), {}, manifest)[0]
+    if spec["connectome"]:
+        spec["connectome"] = _migrated(Connectome, spec["connectome"]["name"], spec["connectome"], {}, manifest)[0]
+    source = spec.pop("atlas", None)
+    return make_view(name, spec, None if source is None else Atlas(source, root.absolute() / ATLAS))
+
+
+def _estimator(
+    stored: Any, manifest: Manifest, state: State, views: Mapping[str, View], adjustment: Adjustment
+) -> Estimator:
+    """``stored`` is the manifest, or one of its baselines."""
+    plugin, settings = named(stored.model, '"model"')
+    own = {key.removeprefix("network."): value for key, value in state.items() if key.startswith("network.")}
+    settings, own = _migrated(Model, plugin, settings, own, manifest)
+    state = {key: value for key, value in state.items() if not key.startswith("network.")}
+    state |= {f"network.{key}": value for key, value in own.items()}
+    model = installed().create(Model, plugin, settings)
+    given = (COVARIATES,) if model.on_covariates else None
+    estimator = Estimator(
+        plugin, model, plugin=plugin, views=given, main_views=stored.main_views, adjustment=adjustment
+    )
+    outcome = manifest.make_outcome()
+    scored = {name: views[name] for name in model.scored_on(estimator.task(stored.shapes, outcome))}
+    try:
+        return estimator.restored(stored.shapes, scored, outcome, state)
+    except RuntimeError:
+        releases = ", ".join(sorted({f"{need.distribution}=={need.release}" for need in manifest.requires}))
+        raise InputError(f"its weights do not fit the installed model. Install {releases}.") from None
+
+
+def _check_plugins(manifest: Manifest) -> None:
+    problems, host = Problems(), installed()
+    for need in manifest.requires:
+        offer = host.offered(CONTRACTS[need.kind]).get(need.name)
+        what, install = f'the {need.kind} "{need.name}"', f"Install {need.distribution}=={need.release}."
+        faults = [fault for fault in host.faults if f'"{need.distribution}"' in fault]
+        if offer is None and faults:
+            problems.add(f"it needs {what}, but {faults[0]}")
+        elif offer is None:
+            problems.add(f"it needs {what}, which is not installed. {install}")
         elif offer.distribution != need.distribution:
             problems.add(f"it needs {what} of {need.distribution}, not that of {offer.distribution}. {install}")
-        elif offer.plugin.version != need.version:
-            say(f"The bundle was trained with version {need.version} of {what}, and {offer.plugin.version} is "
-                f"installed, which may give other scores. {install}")  # fmt: skip
     problems.raise_if_any()
+
+
+def _changed_plugins(manifest: Manifest) -> Iterator[str]:
+    """A model that migrates its state gives the scores that it gave. A reader that has changed may not."""
+    needs: Iterable[Any] = manifest.requires
+    for need in needs:
+        plugin = installed().offer(CONTRACTS[need.kind], need.name).plugin
+        migrates = issubclass(plugin, Model) and plugin.migrate.__func__ is not Plugin.migrate.__func__  # type: ignore[attr-defined]
+        if plugin.version < need.version or (plugin.version > need.version and not migrates):
+            yield (
+                f'The bundle was trained with version {need.version} of the {need.kind} "{need.name}", which has been '
+                f"corrected or changed since: version {plugin.version} is installed, and may give other scores. "
+                f"Train it again, or install {need.distribution}=={need.release}."
+            )

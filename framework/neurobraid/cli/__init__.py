@@ -8,18 +8,22 @@ from neurobraid.cli.extract import extract
 from neurobraid.cli.init import init
 from neurobraid.cli.new_plugin import new_plugin
 from neurobraid.cli.plugins import plugins
+from neurobraid.cli.studies import ANY_KEY, adapt, predict, train
 from neurobraid.errors import exiting
 
 app = typer.Typer(
-    help="Everything around a study. Training and prediction go through: python -m monai.bundle run",
+    help="From brain scans and a spreadsheet to a cross-validated result and a MONAI bundle.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 app.command()(demo)
-app.command()(init)
 app.command()(cohort)
+app.command(context_settings=ANY_KEY)(train)
+app.command(context_settings=ANY_KEY)(predict)
+app.command(context_settings=ANY_KEY)(adapt)
+app.command()(init)
 app.command()(extract)
 app.command()(plugins)
 app.command()(new_plugin)

@@ -2,14 +2,15 @@
 
 import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import RootModel, field_validator
+from pydantic import BeforeValidator, RootModel, ValidationError, field_validator
 
-from neurobraid.errors import InputError
+from neurobraid.errors import InputError, root_cause
 
 CONTEXT = "_context_"
 """In a component: the other keys of its config file that it refers to."""
@@ -41,23 +42,52 @@ class Component(RootModel[dict[str, Any]]):
     def build(self, *arguments: Any, **defaults: Any) -> Any:
         """A new object. ``arguments`` come first, and ``defaults`` fill those of its own that the config leaves out.
 
-        Raises InputError, with the cause, if MONAI cannot make it.
+        Raises:
+            InputError: With the cause, if MONAI cannot make it.
         """
+        with self._explaining():
+            factory = self._resolved("callable")
+            accepted = inspect.signature(factory).parameters if defaults else {}
+            filled = {key: value for key, value in defaults.items() if key in accepted and key not in self.root}
+            return factory(*arguments, **filled)
+
+    def made(self) -> Any:
+        """A new object, as MONAI makes it under the config's own ``_mode_``. None if it is ``_disabled_``."""
+        with self._explaining():
+            return self._resolved(self.root.get("_mode_", "default"))
+
+    def _resolved(self, mode: str) -> Any:
         from monai.bundle import ConfigParser
 
-        config = deepcopy(self.root) | {"_mode_": "callable"}
-        parser = ConfigParser({**config.pop(CONTEXT, {}), "_component_": config})
+        config = deepcopy(self.root) | {"_mode_": mode}
+        return ConfigParser({**config.pop(CONTEXT, {}), "_component_": config}).get_parsed_content("_component_")
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
         try:
-            factory = parser.get_parsed_content("_component_")
-            if factory is None:  # It is _disabled_.
-                return None
-            accepted = inspect.signature(factory).parameters if defaults else {}
-            filled = {key: value for key, value in defaults.items() if key in accepted and key not in config}
-            return factory(*arguments, **filled)
+            yield
         except Exception as error:
-            while error.__cause__ is not None and isinstance(error.__cause__, Exception):
-                error = error.__cause__
             raise InputError(
-                f'"{config["_target_"]}" cannot be made: {type(error).__name__}: {str(error).rstrip(".")}. '
+                f'"{self.root["_target_"]}" cannot be made: {root_cause(error)}. '
                 'Check its "_target_" and its arguments.'
             ) from None
+
+
+def _config_or_object(given: Any) -> Any:
+    if isinstance(given, Mapping | str):
+        try:
+            return Component.model_validate(given)
+        except ValidationError as error:
+            raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    if not (isinstance(given, Component) or callable(given) or hasattr(given, "attach")):
+        raise ValueError('it should be config with a "_target_"')
+    return given
+
+
+Wired = Annotated[Any, BeforeValidator(_config_or_object)]
+"""A setting that no bundle stores, so that from Python it may be the object itself in place of a Component."""
+
+
+def made(wired: Any) -> Any:
+    """The object that a ``Wired`` setting stands for."""
+    return wired.made() if isinstance(wired, Component) else wired

@@ -32,10 +32,6 @@ class Schedule:
     """Stop after this many epochs with no better validation loss, and keep the best. None: keep the last."""
     one_cycle: bool = False
     """Warm the learning rate up and anneal it (Smith and Topin 2019), unless the study gives an ``lr_scheduler``."""
-    averaging: float = 0.0
-    """The share of the last epochs whose weights are averaged (Izmailov et al. 2018). It needs ``patience=None``."""
-    whole_fold: bool = False
-    """Take steps on the validation rows too. There is then no stopping, and ``conclude`` must give held-out logits."""
 
 
 def person_weights(people: Tensor) -> Tensor:

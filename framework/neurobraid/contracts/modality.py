@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import fnmatch
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -66,6 +68,15 @@ class Found:
     """Facts that must be equal over a view's scans, such as ``{"tracer": "FDG"}``."""
 
 
+def files_behind(path: Path) -> Iterable[Path]:
+    """All the files below a folder; a file with its ``.json`` sidecar, and the other half of an Analyze pair."""
+    if path.is_dir():
+        return (file for file in path.rglob("*") if file.is_file())
+    plain = path.with_name(path.name.removesuffix(".gz"))
+    halves = [".hdr", ".img", ".hdr.gz", ".img.gz", ".mat"] if plain.suffix.lower() in (".hdr", ".img") else []
+    return path, *(plain.with_name(plain.stem + suffix) for suffix in (".json", *halves))
+
+
 class Modality(Plugin):
     """Subclass this, set ``kind`` and write ``transform``. Raise InputError for a bad file."""
 
@@ -76,6 +87,11 @@ class Modality(Plugin):
     """The builder to use when a model needs matrices and the view names none."""
     patterns: ClassVar[tuple[str, ...]] = ()
     """The files that are this modality's own, such as ``("sub-*_FA.nii.gz",)``."""
+
+    is_anatomy: ClassVar[bool] = False
+    """Whether its scans can fill another view's ``anatomy`` column."""
+    takes_anatomy: ClassVar[bool] = False
+    """Whether ``neurobraid cohort`` should pair its scans with such a scan."""
 
     _context: Context = PrivateAttr(default_factory=Context)
 
@@ -104,9 +120,7 @@ class Modality(Plugin):
 
     def sources(self, path: Path) -> Iterable[Path]:
         """Every file that the result for ``path`` depends on. Their content keys the cache; absent ones are fine."""
-        if path.is_dir():
-            return (file for file in path.rglob("*") if file.is_file())
-        return path, path.with_name(path.name.removesuffix(".gz")).with_suffix(".json")
+        return files_behind(path)
 
     def bind(self, columns: Mapping[str, Sequence[str]]) -> Self:
         """For ``reads = "cells"``: a copy whose settings fix each column's type, given its cells and no labels."""
@@ -117,8 +131,11 @@ class Modality(Plugin):
         """Pick this modality's scans from all the files below a folder. By default, those that match ``patterns``."""
         from neurobraid.imaging.bids import subject_and_visit
 
-        for file in files:
-            if any(file.match(pattern) for pattern in cls.patterns):
+        # Path.match is slow, so names are sifted first.
+        names = "|".join(fnmatch.translate(Path(pattern).name) for pattern in cls.patterns)
+        likely = re.compile(names, re.IGNORECASE)
+        for file in files if cls.patterns else ():
+            if likely.match(file.name) and any(file.match(pattern) for pattern in cls.patterns):
                 subject, visit = subject_and_visit(file)
                 yield Found(subject, (file,), visit)
 

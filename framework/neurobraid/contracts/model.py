@@ -80,6 +80,8 @@ class Model(Plugin):
     """Those that it supports, of classification, regression and survival."""
     uses_forms: ClassVar[bool] = False
     """Whether its inputs also hold each view's other forms, as listed in ``Task.forms``."""
+    wants_connectomes: ClassVar[bool] = False
+    """Whether a volume whose view names no builder gets its modality's usual one, though the model takes vectors."""
     on_covariates: ClassVar[bool] = False
     """Whether the model takes the study's ``covariates``, as one vector view, in place of its views."""
     shareable: ClassVar[bool] = True

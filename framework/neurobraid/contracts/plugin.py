@@ -1,11 +1,18 @@
 """What the four kinds of plugin share: typed settings."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from neurobraid.errors import InputError, choices
+
+
+def one_or_more(given: Any) -> Any:
+    """For a setting that is a list: one item alone stands for a list of one. Paths become text."""
+    items = given if isinstance(given, list | tuple) else [given]
+    return [str(item) if isinstance(item, Path) else item for item in items]
 
 
 class Settings(BaseModel):
@@ -35,13 +42,14 @@ class Settings(BaseModel):
             return cls.model_validate(settings)
         except ValidationError as error:
             lines: dict[object, str] = {}
+            keys = {field.alias or name: field for name, field in cls.model_fields.items()}
             for fault in error.errors():
                 key = fault["loc"][0] if fault["loc"] else None
                 reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
                 if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
-                    line = f'unknown key "{key}". {choices(key, [*cls.model_fields, *siblings])}'
+                    line = f'unknown key "{key}". {choices(key, [*keys, *siblings])}'
                 elif fault["type"] == "missing" and len(fault["loc"]) == 1:
-                    line = f'"{key}" is needed. {cls.model_fields[str(key)].description or ""}'.rstrip()
+                    line = f'"{key}" is needed. {keys[str(key)].description or ""}'.rstrip()
                 elif key is None:
                     line = f"{reason}."
                 else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from neurobraid.contracts.modality import Kind
 from neurobraid.outcomes import Classes, Outcome
@@ -24,6 +24,13 @@ class Shape:
     """For an image: ``names``, and ``labels`` (H, W) that count them from 1."""
     background: list[list[float]] | None = field(default=None, compare=False, repr=False)
     """For an image: (H, W) anatomy to draw it on."""
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        """From the fields as JSON holds them."""
+        tuples: dict[str, Any] = {key: tuple(fields[key]) for key in ("size", "names", "sides") if fields.get(key)}
+        others = {key: fields.get(key) for key in ("affine", "regions", "background")}
+        return cls(Kind(fields["kind"]), **tuples, **others)
 
 
 @dataclass(frozen=True, init=False)

@@ -1,6 +1,5 @@
 """Independent jobs through joblib: in this process, on local cores, or on a Dask cluster."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
@@ -8,22 +7,25 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import joblib
+import psutil
 
 from neurobraid.errors import InputError
 
 T = TypeVar("T")
-WORTH_PROCESSES_SECONDS = 60
-"""A worker process spends several seconds on imports, so shorter work stays in this process."""
-MOST_AUTOMATIC_WORKERS = 8
+PROCESS_BYTES = 2**31
+"""What a worker process needs for its imports and for one scan."""
 CONNECT_SECONDS = 10
 WORKER_WAIT_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Workers:
+    """Where jobs run."""
+
     count: int | None = None
-    """None: decide from how long the first jobs take. 0 or 1: this process alone."""
+    """None: one process for each core, as far as the free memory allows. 0 or 1: this process alone."""
     scheduler: str | None = None
+    """The address of a Dask scheduler."""
 
     @contextmanager
     def connected(self) -> Iterator[None]:
@@ -47,27 +49,29 @@ class Workers:
                 'and that the scheduler is running; or leave "scheduler" out.'
             ) from None
 
-    def map(self, work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], *, automatic: bool = True) -> Iterator[T]:
-        """Results in the order of the jobs. With no count, only ``automatic`` work may move to other processes."""
-        count, done = self.count, 0
-        if self.scheduler is None and (count or 1) == 1:
-            spent = 0.0
-            for job in jobs:
-                long = done >= 6 and spent / done * (len(jobs) - done) > WORTH_PROCESSES_SECONDS
-                if long and automatic and count is None and joblib.cpu_count() > 1:
-                    break
-                start = time.monotonic()
-                result = work(*job)
-                spent += (time.monotonic() - start) * (done >= 3)  # The first jobs pay for imports.
-                done += 1
-                yield result
-            count = min(joblib.cpu_count(), MOST_AUTOMATIC_WORKERS)
-        if done < len(jobs):
-            yield from self._elsewhere(work, jobs[done:], -1 if self.scheduler else count)
+    def map(
+        self, work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], *, worthwhile: bool = True, job_bytes: int = 0
+    ) -> Iterator[T]:
+        """Results in the order of the jobs.
 
-    def _elsewhere(self, work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], count: int | None) -> Iterator[T]:
+        Args:
+            work: It is called with each job's arguments. Both must pickle.
+            jobs: The arguments.
+            worthwhile: Whether the work outweighs starting processes. It matters only where no count was given.
+            job_bytes: The memory that one job needs for its data.
+
+        Raises:
+            InputError: If a worker dies.
+        """
+        count = self.count
+        if count is None:
+            affordable = psutil.virtual_memory().available // (PROCESS_BYTES + job_bytes)
+            count = min(joblib.cpu_count(), affordable) if worthwhile else 1
+        if not jobs or (self.scheduler is None and min(count, len(jobs)) <= 1):
+            yield from (work(*job) for job in jobs)
+            return
         try:
-            parallel = joblib.Parallel(n_jobs=count, return_as="generator")
+            parallel = joblib.Parallel(-1 if self.scheduler else count, return_as="generator", mmap_mode="c")
             yield from parallel(joblib.delayed(work)(*job) for job in jobs)
         except Exception as error:
             if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":

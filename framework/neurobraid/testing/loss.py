@@ -8,7 +8,7 @@ from torch import Tensor
 
 from neurobraid.contracts import Batch, Kind, Loss, Model, Shape, Task
 from neurobraid.testing.plugin import attempting, check_plugin, described, require, same
-from neurobraid.testing.trial import CPU, TRAINING, VALIDATION, default_task, fitted, made_up_visits, taken
+from neurobraid.testing.trial import VISITS, default_task, fitted, made_up_visits, taken
 
 Outputs = Mapping[str, Tensor]
 
@@ -24,21 +24,22 @@ def check_loss(
     """Raise ContractError unless the loss keeps its contract.
 
     A loss that needs more than ``logits`` needs an example: pass ``outputs``, with their ``batch`` if the loss reads
-    its inputs, or a ``model`` that gives them, with a ``task`` if the default one does not suit it.
+    its inputs, or a ``model`` that gives them, with a ``task`` if the default one does not suit it. A ``task``
+    with another ``outcome`` tries the loss on numbers or on survival.
     """
     loss = check_plugin(loss, Loss)
     if model is not None:
         outputs, batch = _from_training(loss, model, task or default_task(model))
     if outputs is None:
-        outputs = {"logits": torch.randn(12, 3, generator=torch.Generator().manual_seed(0))}
+        outputs = {"logits": torch.randn(12, task.classes if task else 3, generator=torch.Generator().manual_seed(0))}
     require(
         set(loss.needs) <= set(outputs),
         f"The loss needs {', '.join(loss.needs)}. Pass example outputs, or a model that gives them.",
     )
     if batch is None:
         count, classes = len(outputs[loss.needs[0]]), outputs["logits"].shape[1] if "logits" in outputs else 2
-        batch = made_up_visits(Task({"view0": Shape(Kind.VECTOR, (5,))}, classes), count).batch(
-            torch.arange(count), CPU
+        batch = made_up_visits(task or Task({"view0": Shape(Kind.VECTOR, (5,))}, classes), count).batch(
+            torch.arange(count)
         )
     outputs = {key: outputs[key] for key in loss.needs}
 
@@ -68,14 +69,16 @@ def _from_training(loss: Loss, model: Model, task: Task) -> tuple[Outputs, Batch
             seen.append((outputs, batch))
             return outputs["logits"].mean()
 
-    fitted(model, task, [Witness()], made_up_visits(task, len(TRAINING) + len(VALIDATION)))
+    fitted(model, task, [Witness()], made_up_visits(task, VISITS))
     require(seen, "That model takes no gradient steps, so it uses no loss. Pass another.")
     return seen[-1]
 
 
 def _rows(outputs: Outputs, batch: Batch, rows: Tensor) -> tuple[Outputs, Batch]:
     inputs, present = taken(batch.inputs, rows), taken(batch.present, rows)
-    return taken(outputs, rows), Batch(inputs, present, batch.labels[rows], batch.weights[rows], batch.people[rows])
+    return taken(outputs, rows), Batch(
+        inputs, present, batch.labels[rows], batch.weights[rows], batch.people[rows], batch.outcome
+    )
 
 
 def _computed(loss: Loss, outputs: Outputs, batch: Batch, what: str) -> tuple[Tensor, bool]:

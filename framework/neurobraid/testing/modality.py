@@ -16,7 +16,8 @@ from monai.data import MetaTensor
 from torch import Tensor
 
 from neurobraid.contracts import Kind, Modality
-from neurobraid.data.views import DIMENSIONS, VIEW_KEYS
+from neurobraid.data.view_settings import VIEW_KEYS
+from neurobraid.data.views import DIMENSIONS
 from neurobraid.errors import input_error
 from neurobraid.imaging.atlas import Atlas
 from neurobraid.imaging.bids import is_nifti

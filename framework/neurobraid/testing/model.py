@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from neurobraid.contracts import Batch, Loss, Model, Network, Task
-from neurobraid.data.visits import Visits
+from neurobraid.data.dataset import Dataset
+from neurobraid.outcomes import OUTCOMES
 from neurobraid.testing.plugin import attempting, check_plugin, described, require, same
-from neurobraid.testing.trial import CPU, TRAINING, VALIDATION, default_task, fitted, made_up_visits, taken
-from neurobraid.training.fitting import inspect
+from neurobraid.testing.trial import CPU, VISITS, default_task, fitted, made_up_visits, outcomes_of, taken
+from neurobraid.training.inspection import inspect
 
 
-class Supervision(Loss):
-    """Cross-entropy, on logits that it has checked."""
+class _Supervision(Loss):
+    """The task's own loss, on logits that it has checked."""
 
     classes: int
 
@@ -24,18 +24,19 @@ class Supervision(Loss):
             outputs["logits"].requires_grad,
             "No gradient reaches the logits. Do not detach them; if prepare fits everything, let schedule return None.",
         )
-        return cross_entropy(_logits_in(outputs, len(batch.labels), self.classes), batch.labels)
+        return batch.outcome.loss(_logits_in(outputs, len(batch.labels), self.classes), batch.labels, batch.weights)
 
 
 def check_model(model: Model | type[Model], *, task: Task | None = None, losses: Sequence[Loss] = ()) -> None:
     """Raise ContractError unless the model keeps its contract, when the engine fits it to made-up visits.
 
-    By default it is tried with two and three classes, on views of the kinds that it ``accepts``. ``losses`` are
-    trained on beside cross-entropy.
+    By default it is tried on each of its ``tasks``, with two and three classes, on views of the kinds that it
+    ``accepts``. ``losses`` are trained on beside the task's own.
     """
     model = check_plugin(model, Model)
-    for each in [task] if task else [default_task(model, classes) for classes in (2, 3)]:
-        _check_task(model, each, [Supervision(classes=each.classes), *losses])
+    require(model.tasks and model.tasks <= OUTCOMES.keys(), f"tasks should hold some of: {', '.join(OUTCOMES)}.")
+    for each in [task] if task else [default_task(model, outcome) for outcome in outcomes_of(model)]:
+        _check_task(model, each, [_Supervision(classes=each.classes), *losses])
 
 
 def _check_task(model: Model, task: Task, losses: Sequence[Loss]) -> None:
@@ -48,12 +49,11 @@ def _check_task(model: Model, task: Task, losses: Sequence[Loss]) -> None:
     )
     scored_on = model.scored_on(task)
     require(scored_on and set(scored_on) <= set(task.views), "scored_on should name some of the task's views.")
-    visits, new = (
-        made_up_visits(task, len(TRAINING) + len(VALIDATION)),
-        made_up_visits(task, 12, seed=1).only(scored_on),
-    )
-    batch = new.batch(new.having(scored_on).nonzero()[:, 0], CPU)
-    network, task = fitted(model, task, losses, visits)
+    training, new = made_up_visits(task, VISITS), made_up_visits(task, 12, seed=1)
+    estimator = fitted(model, task, losses, training)
+    network, task = estimator.parts.network, estimator.task(estimator.shapes, task.outcome)
+    visits = estimator.parts.preprocessing.transform(training)
+    batch = estimator.prepared(new).batch(new.having(scored_on).nonzero()[:, 0])
     rows = torch.arange(len(batch.labels))
 
     def scored(network: Network, rows: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ def _check_task(model: Model, task: Task, losses: Sequence[Loss]) -> None:
         "A visit's logits depend on who else is in the batch. In evaluation mode, use only fitted statistics.",
     )
     require(
-        same(together, scored(fitted(model, task, losses, visits)[0], rows), 1e-4),
+        same(together, scored(fitted(model, task, losses, training[:]).parts.network, rows), 1e-4),
         "Two fits with one seed differ. Draw random numbers from torch's own generator, or seed with fold.seed.",
     )
     if not model.shareable:
@@ -95,7 +95,7 @@ def _logits_in(outputs: object, visits: int, classes: int) -> Tensor:
     return logits
 
 
-def _check_explanations(network: Network, batch: Batch, visits: Visits) -> None:
+def _check_explanations(network: Network, batch: Batch, visits: Dataset) -> None:
     """What a run asks of the study's own model once it is fitted."""
     inputs = {view: values.clone().requires_grad_() for view, values in batch.inputs.items()}
     advice = "Reports take slopes through forward: change no input in place, and detach one before leaving torch."
@@ -110,7 +110,7 @@ def _check_explanations(network: Network, batch: Batch, visits: Visits) -> None:
         inspect(network, visits, CPU)
 
 
-def _check_privacy(network: Network, visits: Visits) -> None:
+def _check_privacy(network: Network, visits: Dataset) -> None:
     for view, values in visits.inputs.items():
         own = values[visits.present[view].nonzero()[:, 0]].flatten(1)
         for name, kept in network.state_dict().items():

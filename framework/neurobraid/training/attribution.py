@@ -1,48 +1,45 @@
 """What each input value contributes to a prediction: its slope times its distance from the training mean."""
 
-from collections.abc import Mapping
-
 import torch
 from torch import Tensor
 
-from neurobraid.contracts import Batch, Kind, Network, Shape
-from neurobraid.training.preprocessing import Preprocessing
+from neurobraid.contracts import Batch, Kind
+from neurobraid.data.dataset import view_of
+from neurobraid.training.estimator import Estimator
 
 
-def _log_odds(logits: Tensor, classes: Tensor) -> Tensor:
-    chosen = logits.gather(1, classes.to(logits.device)[:, None])[:, 0]
-    return chosen - (logits.sum(1) - chosen) / (logits.shape[1] - 1)
+def explained_scores(estimator: Estimator, batch: Batch, contrast: Tensor) -> Tensor:
+    """(B,): the calibrated log-odds, number or log hazard. ``contrast`` is (B, size), of ``Outcome.contrasts``."""
+    calibration, logits = (
+        estimator.parts.calibration,
+        estimator.parts.network.eval()(batch.inputs, batch.present)["logits"],
+    )
+    return ((logits.cpu() * calibration.scale + calibration.bias) * contrast).sum(1)  # type: ignore[operator]
 
 
-@torch.no_grad()
-def whole_view(network: Network, batch: Batch, classes: Tensor, view: str) -> Tensor:
-    """(B,): the log-odds less those without the view. An encoder is not linear, so pixels do not add up to it."""
-    without = {**batch.present, view: torch.zeros_like(batch.present[view])}
-    return _log_odds(
-        network(batch.inputs, batch.present)["logits"] - network(batch.inputs, without)["logits"], classes
-    ).cpu()
+def attribute(estimator: Estimator, batch: Batch, contrast: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
+    """For each view: (B, ...) slopes and contributions to ``explained_scores``, of a preprocessed batch.
 
-
-def attribute(
-    network: Network, preprocessing: Preprocessing, shapes: Mapping[str, Shape], batch: Batch, classes: Tensor
-) -> dict[str, tuple[Tensor, Tensor]]:
-    """For each view, (B, ...) slopes and contributions to the log-odds of ``classes`` (B,) against the others.
-
-    This is exact for a linear model. An edge holds the sum of its two entries. A network without gradients gives {}.
+    This is exact for a linear model. An edge holds the sum of its two entries. A view's forms are added to it, and a
+    form of regional values goes on the diagonal. A network without gradients gives {}.
     """
-    inputs = {name: values.detach().requires_grad_() for name, values in batch.inputs.items()}
+    inputs = {key: values.detach().requires_grad_() for key, values in batch.inputs.items()}
     with torch.enable_grad():
-        logits = network.eval()(inputs, batch.present)["logits"]
-        if not logits.requires_grad:
+        scores = explained_scores(estimator, Batch(**{**vars(batch), "inputs": inputs}), contrast)
+        if not scores.requires_grad:
             return {}
-        gradients = torch.autograd.grad(_log_odds(logits, classes).sum(), list(inputs.values()), materialize_grads=True)
-    found = {}
-    for (name, values), gradient in zip(batch.inputs.items(), gradients, strict=True):
-        slope = (gradient * batch.present[name].view(-1, *[1] * (values.ndim - 1))).cpu()
-        contribution = slope * (values.cpu() - preprocessing.of(name).typical.mean)
-        if shapes[name].kind is Kind.MATRIX:
-            slope, contribution = (
-                part + part.mT - part.diagonal(0, 1, 2).diag_embed() for part in (slope, contribution)
-            )
-        found[name] = slope, contribution
-    return found
+        gradients = torch.autograd.grad(scores.sum(), list(inputs.values()), materialize_grads=True)
+    steps, found = estimator.parts.preprocessing.steps, {}
+    for (key, values), gradient in zip(batch.inputs.items(), gradients, strict=True):
+        view, typical = view_of(key), steps[key].typical
+        slope = (gradient * batch.present[key].view(-1, *[1] * (values.ndim - 1))).cpu()
+        contribution = slope * (values.cpu() - typical.mean)
+        if key != view:  # In the view's own units, so that the forms' slopes can be added.
+            slope = slope * (typical.variance.mean() / steps[view].typical.variance.mean().clamp_min(1e-30)).sqrt()
+        parts = torch.stack([slope, contribution])
+        if estimator.shapes[key].kind is Kind.MATRIX:
+            parts = parts + parts.mT - parts.diagonal(0, 2, 3).diag_embed()
+        elif estimator.shapes[view].kind is Kind.MATRIX:
+            parts = parts.diag_embed()
+        found[view] = found.get(view, 0) + parts
+    return {view: (parts[0], parts[1]) for view, parts in found.items()}

@@ -1,33 +1,27 @@
 """One fold's TensorBoard run."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from ignite.engine import Engine, Events
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from sklearn.metrics import roc_auc_score
+from monai.handlers import TensorBoardStatsHandler
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch import Tensor
 from torch.utils.tensorboard import FileWriter, SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-from neurobraid.contracts import Batch, Panels
-from neurobraid.training.engine import Epoch
+from neurobraid.contracts import Panels
+from neurobraid.data.dataset import Dataset
+from neurobraid.training.engine import FoldTrainer
 
 PICTURE_PIXELS = 256
-
-
-def auc(logits: Tensor, labels: Tensor) -> float:
-    """The mean over classes of each against the rest; NaN with one class."""
-    if len(labels.unique()) < 2:
-        return float("nan")
-    scores = logits.double().log_softmax(1)
-    return float(np.mean([roc_auc_score(labels == number, scores[:, number]) for number in labels.unique()]))
 
 
 class _Events(FileWriter):
@@ -57,19 +51,28 @@ class _Summaries(SummaryWriter):
 
 
 class Board:
-    def __init__(self, folder: Path, classes: Sequence[str], settings: Mapping[str, Any]) -> None:
-        self.writer = _Summaries(folder)
-        self.classes = [" ".join(name.split()) for name in classes]
-        self.settings = settings
+    """Writes one fold's curves and panels. Nothing that it is given comes from a test fold."""
 
-    def epoch(self, epoch: Epoch, labels: Tensor, part: str = "") -> None:
-        """``part`` names what is being trained, where that is not the whole network."""
-        scalars = {f"{part or 'loss'}/{name}": value for name, value in epoch.terms.items()}
-        if epoch.logits is not None and epoch.validation_loss is not None:
-            scalars |= {"validation/auc": auc(epoch.logits, labels), "validation/loss": epoch.validation_loss}
-            scalars["learning_rate"] = epoch.learning_rate
-        for tag, value in scalars.items():
-            self.writer.add_scalar(tag, value, epoch.number)
+    def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
+        self.writer, self.settings = _Summaries(folder), settings
+
+    def watch(self, trainer: FoldTrainer, part: str = "") -> None:
+        """Write each epoch's metrics. ``part`` names what is being trained, where that is not the whole network."""
+
+        def write(engine: Engine, writer: SummaryWriter) -> None:
+            for tag, value in engine.state.metrics.items():
+                named = tag.replace("loss/", f"{part}/") if tag.startswith("loss/") else f"{part}/{tag}"
+                writer.add_scalar(named if part else tag, value, engine.state.epoch)
+
+        handler = TensorBoardStatsHandler(self.writer, iteration_log=False, epoch_event_writer=write)
+        handler.attach(trainer)
+        trainer.add_event_handler(Events.STARTED, handler.epoch_completed)
+
+    def finish(self, panels: Panels, shown: Dataset, results: Mapping[str, float], step: int) -> None:
+        """Write the kept network's panels on the ``shown`` training visits, and what was found inside the fold."""
+        self.panels(panels, step)
+        self.embeddings(panels, shown, step)
+        self.results(results)
 
     def panels(self, panels: Panels, step: int) -> None:
         for title, table in panels.weights.items():
@@ -80,12 +83,13 @@ class Board:
         for title, pictures in panels.pictures.items():
             self.writer.add_image(title, _side_by_side(pictures), step, dataformats="HWC")
 
-    def embeddings(self, panels: Panels, batch: Batch, step: int) -> None:
+    def embeddings(self, panels: Panels, shown: Dataset, step: int) -> None:
         points, rows = [], []
         for view, values in panels.embeddings.items():
-            present = batch.present.get(view, torch.ones_like(batch.labels, dtype=torch.bool))
-            points.append(values[present].float().cpu())
-            names = [self.classes[label] for label in batch.labels[present].tolist()]
+            present = shown.present.get(view, torch.ones(len(shown), dtype=torch.bool))
+            points.append(values.float().cpu()[present])
+            labels = shown.outcome.decode(shown.labels[present])["label"].tolist()
+            names = [" ".join(label.split()) if isinstance(label, str) else f"{label:.3g}" for label in labels]
             rows += [[view, name, f"{view}, {name}"] for name in names]
         if rows:
             header = ["view", "class", "view and class"]
@@ -96,17 +100,18 @@ class Board:
     def results(self, results: Mapping[str, float]) -> None:
         """What was found inside the training fold, beside the settings."""
         metrics = {f"result/{key}": value for key, value in results.items()}
-        for summary in hparams(_flat(self.settings), metrics):
+        for summary in hparams(flattened(self.settings), metrics):
             self.writer.events.add_summary(summary)
         for tag, value in metrics.items():
             self.writer.add_scalar(tag, value)
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings with dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
-            flat |= _flat(value, f"{prefix}{key}.")
+            flat |= flattened(value, f"{prefix}{key}.")
         else:
             flat[prefix + key] = value if isinstance(value, bool | int | float) else str(value)
     return flat

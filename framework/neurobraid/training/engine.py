@@ -1,33 +1,44 @@
-"""The one Ignite engine: it sums named, weighted losses, and stops early on people set aside from the training fold."""
+"""The one MONAI trainer. It sums named, weighted losses, and stops early on people set aside from the training fold."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from math import isfinite
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, isfinite
+from typing import Any
 
 import torch
-from ignite.engine import Engine, Events
+from ignite.engine import Events
 from ignite.handlers import EarlyStopping
+from monai.engines import Trainer
+from monai.handlers import LrScheduleHandler
 from torch import Tensor
-from torch.nn import functional
+from torch.optim import lr_scheduler
 
-from neurobraid.contracts import Batch, Loss, Network, Schedule
-from neurobraid.data.visits import Visits
-from neurobraid.errors import InputError
+from neurobraid.contracts import Batch, Component, Fold, Loss, Network, Schedule
+from neurobraid.data.dataset import Dataset
+from neurobraid.errors import InputError, located
 from neurobraid.training import ranks
 
 Losses = Mapping[str, tuple[float, Loss]]
 """Weights and losses, by name."""
+VALIDATION_LOSS = "validation/loss"
 
 
 @torch.no_grad()
-def logits_of(network: Network, visits: Visits, device: torch.device) -> Tensor:
-    """(N, classes) on the CPU, in full precision."""
+def logits_of(network: Network, dataset: Dataset, device: torch.device) -> Tensor:
+    """(N, size) on the CPU, in full precision, for a dataset that is preprocessed already."""
     network.eval()
-    return torch.cat([network(batch.inputs, batch.present)["logits"].float().cpu() for batch in visits.batches(device)])
+    return torch.cat(
+        [network(batch.inputs, batch.present)["logits"].float().cpu() for batch in dataset.batches(device)]
+    )
 
 
 def loss_terms(losses: Losses, outputs: Mapping[str, Tensor], batch: Batch) -> dict[str, Tensor]:
-    """Each loss before its weight, and their weighted sum as ``total``."""
+    """Each loss before its weight, and their weighted sum as ``total``.
+
+    Raises:
+        InputError: If a loss needs an output that the network does not give.
+    """
     lines = [
         f'the loss "{name}" needs the output "{key}", which this model does not give. Set its weight to 0. '
         f"The model gives: {', '.join(outputs)}."
@@ -41,62 +52,136 @@ def loss_terms(losses: Losses, outputs: Mapping[str, Tensor], batch: Batch) -> d
     return {**terms, "total": torch.stack([weight * terms[name] for name, (weight, _) in losses.items()]).sum()}
 
 
-@dataclass(frozen=True)
-class Epoch:
-    number: int
-    """0 is before any step."""
-    terms: Mapping[str, float]
-    learning_rate: float
-    logits: Tensor | None = None
-    validation_loss: float | None = None
-
-
 @dataclass
-class Trainer:
-    network: Network
-    losses: Losses
-    schedule: Schedule
-    visits: Visits
-    weights: Tensor
-    training: Tensor
-    validation: Tensor | None
-    """Rows of ``visits``. A part with no logits, such as an autoencoder, has no validation rows."""
-    device: torch.device
-    seed: int
-    report: Callable[[Epoch], None] = lambda epoch: None
-    bfloat16: bool = False
-    """For the network's products while training. Losses, validation and scoring stay in float32."""
-    _sums: dict[str, Tensor] = field(default_factory=dict)
-    _best: tuple[float, int, dict[str, Tensor]] | None = None
+class _Batches:
+    """One epoch's batches, of nearly equal size, so that the last is never a visit or two."""
+
+    dataset: Dataset
+    fold: Fold
+    rows: Tensor
+    size: int | None
 
     def __post_init__(self) -> None:
-        self.network.to(self.device)
-        self.visits = self.visits.resident(self.device)
-        self._shared = self.schedule.batch_size is not None and ranks.can_share(self.network)
-        self._order = torch.Generator().manual_seed(self.seed)
-        self._whole = None if self.schedule.batch_size else self.visits.batch(self.training, self.device, self.weights)
-        self.optimiser = torch.optim.AdamW(
-            [parameter for parameter in self.network.parameters() if parameter.requires_grad],
-            lr=self.schedule.learning_rate,
-            weight_decay=self.schedule.weight_decay,
-            fused=True,
-        )
+        self.order, self.weights = torch.Generator().manual_seed(self.fold.seed), self.fold.weights
+        self.whole = None if self.size else self.dataset.batch(self.rows, self.fold.device, self.weights)
 
     def __len__(self) -> int:
-        return -(-len(self.training) // (self.schedule.batch_size or len(self.training)))
+        return ceil(len(self.rows) / (self.size or len(self.rows)))
 
     def __iter__(self) -> Iterator[Batch]:
-        """One epoch's batches, of nearly equal size, so that the last is never a visit or two."""
-        if self._whole is not None:
-            yield self._whole
+        if self.whole is not None:
+            yield self._augmented(self.whole)
             return
-        for rows in self.training[torch.randperm(len(self.training), generator=self._order)].tensor_split(len(self)):
-            yield self.visits.batch(rows, self.device, self.weights)
+        for rows in self.rows[torch.randperm(len(self.rows), generator=self.order)].tensor_split(len(self)):
+            yield self._augmented(self.dataset.batch(rows, self.fold.device, self.weights))
 
-    def step(self, batch: Batch) -> None:
+    def _augmented(self, batch: Batch) -> Batch:
+        inputs = dict(batch.inputs)
+        for key, augment in self.fold.augment.items():
+            if key in inputs and tuple(inputs[key].shape[1:]) == self.dataset.shapes[key].size:
+                has = batch.present[key]
+                inputs[key] = inputs[key].index_put((has,), augment(inputs[key][has])) if has.any() else inputs[key]
+        return replace(batch, inputs=inputs)
+
+
+class _Output(dict[Any, Any]):
+    """A step's ``loss`` and its terms. MONAI's handlers look for the loss at place 0 unless told otherwise."""
+
+    def __missing__(self, key: Any) -> Any:
+        if key != 0:
+            raise KeyError(key)
+        return self["loss"]
+
+
+class FoldTrainer(Trainer):
+    """Trains one network on one fold.
+
+    Handlers find ``network`` and ``optimizer`` on the engine. ``state.output`` holds a step's ``loss``, each of its
+    terms, ``pred`` and ``label``. ``state.metrics`` holds the epoch's ``loss/...``, ``validation/...`` and
+    ``learning_rate``.
+
+    Args:
+        network: It is changed in place.
+        losses: Their weighted sum is minimised.
+        schedule: The epochs, the batch size and the defaults of the optimiser.
+        dataset: The fold's visits, with the inputs that the network trains on.
+        fold: Gives the rows, the seed, the device and the augmentation.
+        validates: False for a part that gives no logits, such as an autoencoder.
+        optimizer: A component or callable that is given the parameters. By default AdamW.
+        scheduler: Likewise, given the optimiser.
+        bfloat16: For the network's products while training. Losses, validation and scoring stay in float32.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        losses: Losses,
+        schedule: Schedule,
+        dataset: Dataset,
+        fold: Fold,
+        *,
+        validates: bool = True,
+        optimizer: Any = None,
+        scheduler: Any = None,
+        bfloat16: bool = False,
+    ) -> None:
+        self.network, self.losses, self.schedule, self.bfloat16 = network.to(fold.device), losses, schedule, bfloat16
+        self.dataset, self.fold = dataset.resident(fold.device), fold
+        self.validates = validates and len(fold.validation) > 0
+        batches = _Batches(self.dataset, fold, fold.training, schedule.batch_size)
+        super().__init__(fold.device, schedule.epochs, batches, iteration_update=FoldTrainer.step, decollate=False)  # type: ignore[arg-type]
+        self.logger = logging.getLogger("neurobraid.trainer")
+        self.logger.disabled = True  # Ignite logs every epoch, and each error before it raises it.
+        self.optimizer = self._optimizer(optimizer)
+        self._sums: dict[str, Tensor] = {}
+        self._shared = schedule.batch_size is not None and ranks.can_share(network)
+        self._kept: tuple[float, int, dict[str, Tensor]] | None = None
+        self.add_event_handler(Events.STARTED | Events.EPOCH_COMPLETED, self._measure)
+        self._attach_scheduler(scheduler)
+        if self.validates and schedule.patience is not None:
+            self.add_event_handler(Events.EPOCH_COMPLETED, self._keep_if_best)
+            stopping = EarlyStopping(schedule.patience, lambda engine: -engine.state.metrics[VALIDATION_LOSS], self)
+            stopping.logger.disabled = True
+            self.add_event_handler(Events.EPOCH_COMPLETED, stopping)
+
+    def _optimizer(self, given: Any) -> torch.optim.Optimizer:
+        parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        if given is None:
+            rate, decay = self.schedule.learning_rate, self.schedule.weight_decay
+            return torch.optim.AdamW(parameters, lr=rate, weight_decay=decay, fused=True)
+        return build_optimizer(given, parameters, self.schedule.learning_rate)
+
+    def _attach_scheduler(self, given: Any) -> None:
+        epochs, steps = self.schedule.epochs, self.schedule.epochs * len(self.data_loader)  # type: ignore[arg-type]
+        if given is not None:
+            scheduler = build_scheduler(given, self.optimizer, epochs, steps)
+        elif self.schedule.one_cycle:
+            peaks = [group["lr"] for group in self.optimizer.param_groups]
+            scheduler = lr_scheduler.OneCycleLR(self.optimizer, peaks, max(steps, 4), cycle_momentum=False)
+        else:
+            return
+        by_step = isinstance(scheduler, lr_scheduler.OneCycleLR | lr_scheduler.CyclicLR)
+        arguments: Callable[[Any], Any] = (
+            self._watched_loss if isinstance(scheduler, lr_scheduler.ReduceLROnPlateau) else lambda _: ()
+        )
+        LrScheduleHandler(scheduler, print_lr=False, epoch_level=not by_step, step_transform=arguments).attach(self)
+
+    def _watched_loss(self, _: Any) -> float:
+        return self.state.metrics.get(VALIDATION_LOSS, self.state.metrics["loss/total"])
+
+    def attach_all(self, handlers: Sequence[Any]) -> None:
+        """A handler with no ``attach`` is called with the engine after each epoch."""
+        for handler in handlers:
+            if hasattr(handler, "attach"):
+                handler.attach(self)
+            elif handler is not None:
+                self.add_event_handler(Events.EPOCH_COMPLETED, handler)
+
+    def step(self, batch: Batch) -> _Output:
+        """One gradient step."""
         self.network.train()
-        self.optimiser.zero_grad()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        self.optimizer.zero_grad()
+        with torch.autocast(self.fold.device.type, torch.bfloat16, enabled=self.bfloat16):
             if self._shared:
                 outputs = ranks.shared_forward(self.network, batch)
             else:
@@ -107,44 +192,68 @@ class Trainer:
             terms["total"].backward()
         if self._shared:
             ranks.sum_gradients(self.network)
-        self.optimiser.step()
-        self._sums = {name: self._sums.get(name, 0) + term.detach() for name, term in terms.items()}
+        self.optimizer.step()
+        terms = {name: term.detach() for name, term in terms.items()}
+        self._sums = {name: self._sums.get(name, 0) + term for name, term in terms.items()}
+        logits = {"pred": outputs["logits"].detach()} if "logits" in outputs else {}
+        return _Output(terms | logits, loss=terms["total"], label=batch.labels)
 
-    def run(self) -> int:
-        """Train, and return the epoch whose weights are kept."""
-        engine = Engine(lambda _, batch: self.step(batch))
-        engine.logger.disabled = True
-        engine.add_event_handler(Events.STARTED | Events.EPOCH_COMPLETED, self._close_epoch)
-        if self.validation is not None and self.schedule.patience is not None:
-            stopping = EarlyStopping(self.schedule.patience, lambda _: -engine.state.metrics["loss"], engine)
-            stopping.logger.disabled = True
-            engine.add_event_handler(Events.EPOCH_COMPLETED, stopping)
-            engine.add_event_handler(Events.EPOCH_COMPLETED, self._keep_if_best)
-        engine.run(self, max_epochs=self.schedule.epochs)
+    def fit(self) -> int:
+        """Train, and return the epoch whose weights are kept.
+
+        Raises:
+            InputError: If a loss stops being a number.
+        """
+        self.run()
         self.network.zero_grad()
         self.network.eval()
-        if self._best is None:
-            return engine.state.epoch
-        self.network.load_state_dict(self._best[2])
-        return self._best[1]
+        if self._kept is None:
+            return self.state.epoch
+        self.network.load_state_dict(self._kept[2])
+        return self._kept[1]
 
-    def _close_epoch(self, engine: Engine) -> None:
-        terms = {name: float(total) / len(self) for name, total in self._sums.items()}
-        self._sums, logits, loss = {}, None, None
-        if (rows := self.validation) is not None:
-            logits = logits_of(self.network, self.visits.take(rows), self.device)
-            each = functional.cross_entropy(logits, self.visits.labels[rows], reduction="none")
-            loss = engine.state.metrics["loss"] = ranks.agreed(
-                float(each @ self.weights[rows] / self.weights[rows].sum())
-            )
-        if not all(map(isfinite, [*terms.values(), loss or 0])):
+    def _measure(self) -> None:
+        metrics = {f"loss/{name}": float(total) / self.state.epoch_length for name, total in self._sums.items()}
+        self._sums, scores = {}, {}
+        if self.validates:
+            rows, outcome = self.fold.validation, self.fold.outcome
+            logits, labels = logits_of(self.network, self.dataset[rows], self.fold.device), self.fold.labels[rows]
+            metrics[VALIDATION_LOSS] = ranks.agreed(float(outcome.loss(logits, labels, self.fold.weights[rows])))
+            scores = {f"validation/{outcome.score_name.lower().replace('²', '2')}": outcome.score(logits, labels)}
+        if not all(map(isfinite, metrics.values())):
             raise InputError(
-                f"training diverged in epoch {engine.state.epoch}: a loss is not a number. "
+                f"training diverged in epoch {self.state.epoch}: a loss is not a number. "
                 "Lower the model's learning rate, or look for extreme values in qc.html."
             )
-        self.report(Epoch(engine.state.epoch, terms, self.optimiser.param_groups[0]["lr"], logits, loss))
+        self.state.metrics.update(metrics | scores, learning_rate=self.optimizer.param_groups[0]["lr"])
 
-    def _keep_if_best(self, engine: Engine) -> None:
-        if self._best is None or engine.state.metrics["loss"] < self._best[0]:
-            state = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
-            self._best = engine.state.metrics["loss"], engine.state.epoch, state
+    def _keep_if_best(self) -> None:
+        loss = self.state.metrics[VALIDATION_LOSS]
+        if self._kept is None or loss < self._kept[0]:
+            self._kept = (
+                loss,
+                self.state.epoch,
+                {name: each.clone() for name, each in self.network.state_dict().items()},
+            )
+
+
+def build_optimizer(given: Any, parameters: Sequence[Tensor], learning_rate: float) -> torch.optim.Optimizer:
+    """The study's ``optimizer`` on these parameters. As config, it gets the model's rate unless it has an ``lr``."""
+    with located('"optimizer"'):
+        made = given.build(parameters, lr=learning_rate) if isinstance(given, Component) else given(parameters)
+        if not isinstance(made, torch.optim.Optimizer):
+            raise InputError(f"it gives a {type(made).__name__}. Give an optimiser, such as torch.optim.SGD.")
+    return made
+
+
+def build_scheduler(given: Any, optimizer: torch.optim.Optimizer, epochs: int, steps: int) -> Any:
+    """The study's ``lr_scheduler``. As config, it gets the run's length unless it has ``T_max`` or ``total_steps``."""
+    with located('"lr_scheduler"'):
+        made = (
+            given.build(optimizer, T_max=epochs, total_steps=steps)
+            if isinstance(given, Component)
+            else given(optimizer)
+        )
+        if not hasattr(made, "step"):
+            raise InputError(f"it gives a {type(made).__name__}. Give a scheduler of torch.optim.lr_scheduler.")
+    return made

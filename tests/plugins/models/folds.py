@@ -2,53 +2,43 @@
 
 import numpy as np
 import torch
-from sklearn.metrics import roc_auc_score
 
-from neurobraid.contracts import Fold, Kind, Model, Shape, Task
-from neurobraid.data.visits import Visits
-from neurobraid.evaluation.splits import Splitter
+from neurobraid.contracts import Fold, Kind, Model, Shape
+from neurobraid.data.dataset import Dataset
 from neurobraid.host import installed
-from neurobraid.training.fitting import Fitter, Recipe
-from neurobraid.workflows.recipes import read_losses
+from neurobraid.outcomes import Classes
+from neurobraid.study.estimators import read_losses
+from neurobraid.training.estimator import Estimator
 
 CPU = torch.device("cpu")
-KINDS = {2: Kind.VECTOR, 3: Kind.MATRIX, 4: Kind.IMAGE}
+KINDS = {2: Kind.VECTOR, 3: Kind.MATRIX, 4: Kind.IMAGE, 5: Kind.VOLUME}
 
 
-def visits_of(views, labels, present=None, people=None):
-    count = len(labels)
+def visits_of(views, labels, present=None, people=None, outcome=None):
+    count, labels = len(labels), torch.as_tensor(labels)
     inputs = {name: torch.as_tensor(np.asarray(values), dtype=torch.float32) for name, values in views.items()}
+    shapes = {name: Shape(KINDS[values.ndim], tuple(values.shape[1:])) for name, values in inputs.items()}
     masks = {name: torch.ones(count, dtype=torch.bool) for name in views} | (present or {})
     people = torch.arange(count) if people is None else torch.as_tensor(people)
-    return Visits(inputs, masks, torch.as_tensor(labels).long(), people, torch.zeros(count, dtype=torch.long))
+    labels = labels.long() if outcome is None else labels.double()
+    outcome = outcome or Classes(tuple(map(str, range(int(labels.max()) + 1))))
+    return Dataset(inputs, masks, shapes, labels, people, torch.full((count,), -1), outcome)
 
 
 def fold_of(visits):
     """All rows train."""
     rows = torch.arange(len(visits))
-    return Fold(visits.inputs, visits.present, visits.labels, visits.people, rows, rows[:0], 0)
+    return Fold(visits.inputs, visits.present, visits.labels, visits.people, rows, rows[:0], 0, visits.outcome)
 
 
-def recipe_of(plugin, visits, epochs=None, losses=None, **settings):
-    """The first view is the main one."""
+def estimator_of(plugin, visits, epochs=None, losses=None, main_views=None, **settings):
+    """By default the first view is MX-ARM's main one."""
     model = installed().create(Model, plugin, settings)
+    main_views = main_views or (tuple(visits.shapes)[:1] if plugin == "mx_arm" else ())
     weighted = read_losses(model.losses, losses or {})
-    shapes = {name: Shape(KINDS[len(values.shape)], tuple(values.shape[1:])) for name, values in visits.inputs.items()}
-    needs = frozenset(key for _, loss in weighted.values() for key in loss.needs)
-    task = Task(shapes, int(visits.labels.max()) + 1, next(iter(shapes)), needs)
-    return Recipe(plugin, plugin, model, weighted, task, epochs)
-
-
-def fitter_of(visits, seed=0, device=CPU):
-    labels = visits.labels.numpy()
-    classes = [str(number) for number in range(labels.max() + 1)]
-    split = Splitter(visits.people.numpy(), labels, np.ones(len(labels), dtype=bool), classes, seed).everyone()
-    return Fitter(visits, torch.from_numpy(split.training), torch.from_numpy(split.validation), split.seed, device)
+    return Estimator(plugin, model, weighted, plugin, main_views=main_views, epochs=epochs, device="cpu")
 
 
 def auc_on_new_people(plugin, visits, trained_on, seed=0, **settings):
-    """Fit on the first rows, and score the rest."""
-    known, new = (visits.take(rows) for rows in torch.arange(len(visits)).tensor_split([trained_on]))
-    recipe = recipe_of(plugin, known, **settings)
-    probabilities = fitter_of(known, seed).fit(recipe).probabilities(new.only(recipe.scored_on), CPU)
-    return roc_auc_score(new.labels, probabilities[:, 1])
+    """Fit on the first rows, and give the outcome's score on the rest."""
+    return estimator_of(plugin, visits, **settings).fit(visits[:trained_on], seed=seed).score(visits[trained_on:])

@@ -1,0 +1,124 @@
+"""How a bundle knows the visits that it was trained on, so that they never pass as a test of it.
+
+It keeps hashes alone. A scan is known by its files, by its values, and by a coarse sketch that survives saving in
+another format. A row of a table is known by a hash that is too short to recover the row from.
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from math import ceil, log2
+
+import numpy as np
+import torch
+from scipy.stats import binom
+
+from neurobraid.data.copies import sketches
+from neurobraid.data.dataset import Dataset
+from neurobraid.data.loading import Readings
+from neurobraid.training.estimator import Estimator
+
+SPARE_BITS = 14
+"""A new row matches one of the training rows' hashes by chance once in 2 ** 14."""
+SAME_WITHIN_BITS = 6
+"""Of a sketch's 128. A copy that differs by rounding changes one or two."""
+STRANGERS_BITS = 20
+"""Sketches are kept only where different training people are at least this far apart."""
+
+
+def salted(salt: str, mark: str, bits: int = 96) -> str:
+    """A hash in hexadecimal digits."""
+    return hashlib.sha256(f"{salt}{mark}".encode()).hexdigest()[: ceil(bits / 4)]
+
+
+def scan_marks(readings: Readings, visits: int, salt: str) -> list[set[str]]:
+    """For each visit, the hashes of its scans."""
+    marks: list[set[str]] = [set() for _ in range(visits)]
+    for (visit, _), reading in readings.items():
+        marks[visit].update(salted(salt, mark) for mark in reading.marks)
+    return marks
+
+
+def _row_texts(dataset: Dataset, views: Sequence[str], readings: Readings) -> list[str]:
+    tables = [name for name in views if dataset.views[name].reads_cells]
+    found = ([readings.get((visit, name)) for name in tables] for visit in range(len(dataset)))
+    return [",".join(one.content if one else "" for one in row) if any(row) else "" for row in found]
+
+
+def row_marks(
+    dataset: Dataset,
+    views: Sequence[str],
+    readings: Readings,
+    subjects: Sequence[str],
+    salt: str,
+    bits: int | None = None,
+) -> list[str]:
+    """Short hashes of each training row with its id, and without it too where the values alone tell people apart."""
+    texts = _row_texts(dataset, views, readings)
+    marks = {f"{subject}:{text}" for subject, text in zip(subjects, texts, strict=True) if text}
+    if marks and _tell_people_apart(dataset, views) and len(set(texts)) > 0.98 * len(set(subjects)):
+        marks.update(filter(None, texts))
+    return sorted({salted(salt, mark, bits or ceil(log2(len(marks))) + SPARE_BITS) for mark in marks})
+
+
+def _tell_people_apart(dataset: Dataset, views: Sequence[str]) -> bool:
+    """Whether a stranger would hardly ever have a training row's very values, if the columns were independent."""
+    count, chance = len(dataset), 1.0
+    for name in (name for name in views if dataset.views[name].reads_cells):
+        for column in dataset.inputs[name][torch.arange(count)].nan_to_num(torch.inf).T:
+            sizes = column.unique(return_counts=True)[1]
+            chance *= max(2, int((sizes * (sizes - 1)).sum())) / (count * (count - 1))
+    return count * chance < 1e-3
+
+
+def seen_rows(
+    stored: Sequence[str],
+    dataset: Dataset,
+    views: Sequence[str],
+    readings: Readings,
+    subjects: Sequence[str],
+    salt: str,
+) -> np.ndarray:
+    """(N,) booleans. Matches count only if there are more than chance gives."""
+    if not stored:
+        return np.zeros(len(dataset), dtype=bool)
+    known, bits = set(stored), 4 * len(stored[0])
+    matches = np.array(
+        [
+            bool(text) and any(salted(salt, mark, bits) in known for mark in (text, f"{subject}:{text}"))
+            for subject, text in zip(subjects, _row_texts(dataset, views, readings), strict=True)
+        ]
+    )
+    return matches & (binom.sf(matches.sum() - 1, len(matches), 2 * len(known) / 2**bits) < 1e-3)
+
+
+def _signs(estimator: Estimator, dataset: Dataset) -> Iterator[tuple[str, torch.Tensor, torch.Tensor]]:
+    """For each scanned view: its visits, and their (n, 128) signs of a sketch round the training mean."""
+    prepared = estimator.prepared(dataset)
+    for name in (name for name in estimator.scored_on(dataset) if not dataset.views[name].reads_cells):
+        rows, mean = dataset.present[name].nonzero()[:, 0], estimator.parts.preprocessing.steps[name].typical.mean
+        yield name, rows, sketches(prepared.inputs[name], rows, mean).gt(0).float()
+
+
+def scan_sketches(estimator: Estimator, dataset: Dataset) -> dict[str, list[str]]:
+    """For each view whose sketches tell people apart, those of the training scans, in hexadecimal and out of order."""
+    found = {}
+    for name, rows, signs in _signs(estimator, dataset):
+        sample = slice(2000)
+        apart = torch.cdist(signs[sample], signs[sample], p=1)
+        people = dataset.people[rows[sample]]
+        nearest = apart.masked_fill(people[:, None] == people, torch.inf).amin(1)
+        if nearest.quantile(0.05, interpolation="higher") >= STRANGERS_BITS:
+            found[name] = sorted(np.packbits(row.bool().numpy()).tobytes().hex() for row in signs)
+    return found
+
+
+def seen_scans(stored: Mapping[str, Sequence[str]], estimator: Estimator, dataset: Dataset) -> np.ndarray:
+    """(N,) booleans: the visits with a scan whose sketch is nearly a training scan's."""
+    seen = np.zeros(len(dataset), dtype=bool)
+    for name, rows, signs in _signs(estimator, dataset) if stored else ():
+        if name in stored and len(rows):
+            bits = np.unpackbits(np.frombuffer(bytes.fromhex("".join(stored[name])), dtype=np.uint8))
+            known = torch.from_numpy(bits).float().view(-1, signs.shape[1])
+            nearest = torch.cat([torch.cdist(part, known).amin(1).square() for part in signs.split(1024)])
+            seen[rows[nearest < SAME_WITHIN_BITS + 0.5].numpy()] = True
+    return seen

@@ -1,0 +1,65 @@
+"""Arrays and images in a DataFrame's cells. They are saved as scratch files, so that every modality can read them."""
+
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import torch
+from monai.data import MetaTensor
+from nibabel.spatialimages import SpatialImage
+
+from neurobraid.errors import InputError
+
+IN_MEMORY = "in-memory"
+"""The stem of each such file."""
+
+
+def is_in_memory(cell: Any) -> bool:
+    """Whether this is an array, a tensor, a table of numbers or a nibabel image, as opposed to text or a path."""
+    return isinstance(cell, np.ndarray | torch.Tensor | pd.DataFrame | SpatialImage) and len(cell.shape) > 0
+
+
+def as_file(cell: Any, folder: Path) -> Path:
+    """Save an array or image in a new ``folder``. An image that equals its own file stays there, with its sidecar."""
+    if isinstance(cell, SpatialImage) and _equals_its_file(cell):
+        return Path(str(cell.get_filename())).absolute()
+    folder.mkdir(parents=True)
+    if isinstance(cell, MetaTensor) and cell.ndim == 4 and len(cell) == 1:
+        cell = nib.Nifti1Image(cell.numpy()[0], cell.affine.numpy())
+    if isinstance(cell, SpatialImage):
+        nib.save(nib.Nifti1Image.from_image(cell), folder / f"{IN_MEMORY}.nii")
+    elif isinstance(cell, pd.DataFrame):
+        named = all(isinstance(name, str) for name in cell.columns)
+        cell.to_csv(folder / f"{IN_MEMORY}.csv", index=False, header=named)
+    else:
+        values = cell.detach().cpu().numpy() if isinstance(cell, torch.Tensor) else np.asarray(cell)
+        if values.dtype.kind not in "biuf":
+            raise InputError(f"an array holds values of the type {values.dtype}. Give real numbers.")
+        np.save(folder / f"{IN_MEMORY}.npy", values)
+    return next(folder.iterdir())
+
+
+def _equals_its_file(image: SpatialImage) -> bool:
+    name = image.get_filename()
+    if name is None or not nib.is_proxy(image.dataobj) or not Path(name).is_file():
+        return False
+    stored: Any = nib.load(name)
+    if image.header != stored.header or not np.array_equal(image.affine, stored.affine):
+        return False
+    return not image.in_memory or np.array_equal(image.get_fdata(), stored.get_fdata(), equal_nan=True)
+
+
+def with_files(frame: pd.DataFrame, scratch: Path) -> pd.DataFrame:
+    """A copy of the table in which each array or image is a path below ``scratch``."""
+    frame = frame.copy()
+    for place, dtype in enumerate(frame.dtypes):
+        cells = frame.iloc[:, place].tolist() if pd.api.types.is_object_dtype(dtype) else []
+        if any(map(is_in_memory, cells)):
+            paths = [
+                str(as_file(cell, scratch / f"{place}-{row}")) if is_in_memory(cell) else cell
+                for row, cell in enumerate(cells)
+            ]
+            frame.isetitem(place, paths)
+    return frame

@@ -1,0 +1,87 @@
+"""Finds one scan under two ids, even where the copy was saved in another format and so differs by rounding."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from neurobraid.cohort.table import Cohort
+from neurobraid.contracts import Rows, chunks, mean_of
+from neurobraid.data.dataset import Dataset
+from neurobraid.data.loading import Readings
+from neurobraid.progress import say
+
+MOST_COPIES = 100
+SKETCH_SIZE = 128
+FEWEST_VALUES = 12
+"""With fewer values in a view, two people can be close by chance."""
+NEIGHBOUR = 4
+"""Distances are judged against that to a visit's fourth nearest neighbour, which is hardly ever a copy too."""
+CLOSENESS = 0.1
+"""A copy is at most this share of that distance away."""
+ROUNDING = 1e-4
+"""Where scans vary in only a few directions, neighbours are close anyway, and only this share of the spread counts."""
+
+
+@cache
+def _signs(size: int) -> tuple[Tensor, Tensor]:
+    random = torch.Generator().manual_seed(0)
+    return torch.randperm(size, generator=random), torch.randint(2, (size,), generator=random) * 2.0 - 1
+
+
+def sketches(values: Rows, rows: Tensor, centre: Tensor) -> Tensor:
+    """(n, 128) count sketches (Charikar et al. 2002) of the rows less the centre. They keep distances and angles."""
+    order, signs = _signs(centre.numel())
+    parts = []
+    for chunk in chunks(values, rows):
+        signed = (chunk - centre.nan_to_num()).nan_to_num().flatten(1)[:, order] * signs
+        parts.append(functional.pad(signed, (0, -len(signs) % SKETCH_SIZE)).unflatten(1, (-1, SKETCH_SIZE)).sum(1))
+    return torch.cat(parts) if parts else torch.zeros(0, SKETCH_SIZE)
+
+
+def _near_copies(values: Rows, rows: Tensor) -> Iterator[tuple[int, int]]:
+    if len(rows) <= 2 * NEIGHBOUR or (centre := mean_of(values, rows)).numel() < FEWEST_VALUES:
+        return
+    points = sketches(values, rows, centre).double()
+    points -= points.mean(0)
+    nearest = [torch.cdist(part, points).topk(NEIGHBOUR + 1, largest=False) for part in points.split(512)]
+    distances, neighbours = (torch.cat(parts) for parts in zip(*nearest, strict=True))
+    usual, spread = distances[:, -1].median(), points.norm(dim=1).median()
+    limit = CLOSENESS * usual if usual > spread / 2 else ROUNDING * spread
+    for row, place in (distances <= limit).nonzero().tolist():
+        yield int(rows[neighbours[row, place]]), int(rows[row])
+
+
+def find_copies(cohort: Cohort, dataset: Dataset, readings: Readings) -> list[tuple[int, int]]:
+    """Pairs of visits that have one scan under two ids. Each gets a warning in its record.
+
+    Public cohorts hold a few. Many mean a slip in the table, and go to the cohort's problems.
+    """
+    pairs, lines = set(), {}
+    for name in (name for name, view in dataset.views.items() if not view.reads_cells):
+        rows = dataset.present[name].nonzero()[:, 0]
+        owners = defaultdict(list)
+        for visit in rows.tolist():
+            owners[readings[visit, name].files].append(visit)
+        same_files = [(other, visit) for group in owners.values() for visit in group for other in group[:MOST_COPIES]]
+        for first, second in sorted(
+            {(min(pair), max(pair)) for pair in (*same_files, *_near_copies(dataset.inputs[name], rows))}
+        ):
+            if cohort.subjects[first] == cohort.subjects[second]:
+                continue
+            pairs.add((first, second))
+            if (second, name) not in lines:
+                found = f'view "{name}" is the very same scan as that of {cohort.subjects[first]}.'
+                lines[second, name] = f"{cohort.where(second)}: its {found}"
+                readings[second, name].record.warnings.append(
+                    f"The {found} Neither is trained on while the other is tested."
+                )
+    if len({visit for visit, _ in lines}) > min(MOST_COPIES, len(cohort) / 10):
+        cohort.problems.add(*(f"{line} Give one person one id, or correct the path." for line in lines.values()))
+    else:
+        for line in lines.values():
+            say(f"{line} Neither is trained on while the other is tested.")
+    return sorted(pairs)

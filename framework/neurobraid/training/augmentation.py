@@ -1,0 +1,54 @@
+"""Random MONAI transforms of training batches."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Compose
+from torch import Tensor
+
+from neurobraid.contracts import Model, Shape
+from neurobraid.contracts.component import made
+from neurobraid.data.dataset import view_of
+from neurobraid.data.views import View
+from neurobraid.errors import InputError, root_cause
+
+
+class _EachVisit:
+    """Applies an array transform to each visit of a batch (B, ...)."""
+
+    def __init__(self, view: str, transforms: Sequence[Any], seed: int) -> None:
+        self.view, self.transform = view, Compose(list(transforms)).set_random_state(seed % 2**32)
+
+    def __call__(self, batch: Tensor) -> Tensor:
+        try:
+            changed = [MetaTensor(self.transform(values.clone())).as_tensor() for values in batch]
+        except RuntimeError as error:
+            raise InputError(
+                f'view "{self.view}": "augment" failed on values of shape {tuple(batch.shape[1:])}: '
+                f"{root_cause(error)}. Correct it."
+            ) from None
+        if any(values.shape != batch.shape[1:] for values in changed):
+            raise InputError(f'view "{self.view}": "augment" changes the shape. Crop or resize under "transform".')
+        return torch.stack(changed).to(batch)
+
+
+def augmentations(
+    model: Model, shapes: Mapping[str, Shape], views: Mapping[str, View], seed: int
+) -> dict[str, Callable[[Tensor], Tensor]]:
+    """For each input that has one: its view's own ``augment``, or else the model's default.
+
+    A view's own also serves each of its forms that has the view's shape.
+    """
+    found: dict[str, Callable[[Tensor], Tensor]] = {}
+    for number, (key, shape) in enumerate(shapes.items()):
+        view = views.get(view_of(key))
+        if view is not None and view.augment:
+            own = [made(deepcopy(transform)) for transform in view.augment] if shape == shapes[view.name] else []
+        else:
+            own = [model.augmentation(shape)]
+        if transforms := [transform for transform in own if transform is not None]:
+            found[key] = _EachVisit(view_of(key), transforms, seed + number)
+    return found

@@ -1,0 +1,33 @@
+"""The MONAI transforms that every modality shares. A name that ends in ``d`` is the dictionary version.
+
+Each modality's own, such as those for SUV and CBF, are in its package below ``neurobraid_plugins.modalities``.
+"""
+
+from neurobraid.data.connectomes import BuildConnectome, BuildConnectomed
+from neurobraid.imaging import (
+    AverageRegions,
+    AverageRegionsd,
+    Parcellate,
+    Parcellated,
+    ReadVolume,
+    ReadVolumed,
+    Register,
+    Registerd,
+    ToTemplate,
+    ToTemplated,
+)
+
+__all__ = [
+    "AverageRegions",
+    "AverageRegionsd",
+    "BuildConnectome",
+    "BuildConnectomed",
+    "Parcellate",
+    "Parcellated",
+    "ReadVolume",
+    "ReadVolumed",
+    "Register",
+    "Registerd",
+    "ToTemplate",
+    "ToTemplated",
+]
