@@ -1,190 +1,319 @@
-"""Figures of performance: ROC, calibration, confusion, net benefit, and all models side by side."""
+"""Figures of performance, for each task. The statistics compute the curves; this file only draws them."""
 
-from collections.abc import Mapping
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from sklearn.metrics import roc_curve
+from matplotlib.ticker import PercentFormatter
 
-from neurobraid.evaluation.scores import Scores
-from neurobraid.report.gallery import (
-    COLOURS,
+from neurobraid.report import cells, pages
+from neurobraid.report.gallery import Gallery
+from neurobraid.report.plotting import (
     FAINT,
     GREY,
     INK,
     MARKERS,
-    Gallery,
-    Plate,
+    band,
     canvas,
+    colour,
+    colour_key,
     label,
     legend,
     line,
-    margin,
+    panes,
 )
-from neurobraid.results.wording import fixed
+from neurobraid.results.wording import p_value
 
-GRID = np.linspace(0, 1, 401)
-NAMED = 8
+if TYPE_CHECKING:
+    from neurobraid.results.result import Result
+
+NAMED_CLASSES = 8
 """Classes that get a line each."""
+POINTS = 2000
+"""A scatter plot of more predictions shows an even sample of them."""
+DRAWN_INTERVALS = 60
+ROLES = {"model": "The model", "baseline": "Baseline", "ablation": "Ablation", "addition": "With covariates"}
 
-Series = list[tuple[str, Scores, int]]
+_Metrics = Mapping[str, Any]
 
 
-def _series(models: Mapping[str, Scores]) -> Series:
-    """With two classes, a line for each model; with more, a line for each class of the first model."""
-    own = next(iter(models.values()))
-    if len(own.classes) == 2:
-        return [(label(name), scores, 1) for name, scores in models.items()]
-    return [(label(own.classes[target]), own, target) for target in np.unique(own.label)[:NAMED]]
+def performance_figures(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    """The figures that the task calls for and the data can support."""
+    draws = {
+        "classification": (_roc, _calibration, _confusion, _decision),
+        "regression": (_predicted_against_true, _residuals, _intervals),
+        "survival": (_kaplan_meier, _time_auc, _brier),
+    }
+    for draw in (*draws[result.metrics["task"]], _forest):
+        yield from draw(gallery, result)
+
+
+def _compared(result: Result) -> list[str]:
+    """The model, and the best baseline if there is one."""
+    return [name for name in (result.metrics["model"], result.metrics["best_baseline"]) if name is not None]
+
+
+def _series(result: Result) -> list[tuple[str, Any, int]]:
+    """Each line's name, predictions and class: a line for each model with two classes, and else for each class."""
+    if len(result.classes) == 2:
+        return [(name, result.scored(name), 1) for name in _compared(result)]
+    own = result.scored()
+    return [(result.classes[target], own, target) for target in np.unique(own.label)[:NAMED_CLASSES]]
 
 
 def _square(x: str, y: str) -> Axes:
-    axes = canvas(3.9)
+    axes = canvas(4.3)
     axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1, zorder=1)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=x, ylabel=y)
     return axes
 
 
-def _sensitivity(scores: Scores, rows: np.ndarray, target: int) -> np.ndarray:
-    """The ROC curve's height along the grid."""
-    alarms, hits, _ = roc_curve(scores.label[rows] == target, scores.p[rows, target], sample_weight=scores.weight[rows])
-    return np.interp(GRID, alarms, hits)
+def _roc(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    axes, entries, own = _square("1 \N{MINUS SIGN} specificity", "Sensitivity"), [], result.scored()
+    for number, (name, scored, target) in enumerate(_series(result)):
+        curve = scored.roc(target)
+        if curve is None:
+            continue
+        alarms, hits, low, high = curve
+        band(axes, alarms, low, high, number)
+        text = label(name)
+        if len(result.classes) == 2:
+            text += f" (AUC {cells.rounded(result.metrics['models'][name]['auc']['value'])})"
+        entries.append((line(axes, np.r_[0, alarms], np.r_[0, hits], number, clip_on=False), text))
+    if entries:
+        legend(axes, entries)
+        sentences = {
+            "Mean over test folds.": own.by_fold and len(own.folds) > 1,
+            "Each class is set against the rest.": len(result.classes) > 2,
+            "Shading is the 95% band.": own.enough,
+            "The diagonal is chance.": True,
+        }
+        yield gallery.figure("roc", axes, "ROC curves", " ".join(text for text, holds in sentences.items() if holds))
 
 
-def _roc_line(axes: Axes, heights: Any, number: int, **options: Any) -> Line2D:
-    return line(axes, np.r_[0, GRID], np.r_[0, np.mean(heights, axis=0)], number, **options)
-
-
-def _ranked(scores: Scores, target: int) -> list[np.ndarray]:
-    """The sets of rows behind the main AUC in which this class can be ranked."""
-    blocks = scores.folds.values() if scores.by_fold else scores.repeats
-    return [rows for rows in blocks if 0 < np.sum(scores.label[rows] == target) < len(rows)]
-
-
-def _roc(figures: Gallery, series: Series) -> list[Plate]:
-    axes, entries = _square("1 \N{MINUS SIGN} specificity", "Sensitivity"), []
-    for number, (name, scores, target) in enumerate(series):
-        if heights := [_sensitivity(scores, rows, target) for rows in _ranked(scores, target)]:
-            area = f" ({fixed(scores.main_auc[0])})" if len(scores.classes) == 2 else ""
-            entries.append((_roc_line(axes, heights, number), name + area))
-    if not entries:
-        return []
-    legend(axes, entries, loc="lower right")
-    own = series[0][1]
-    caption = "The AUC is in brackets." if len(own.classes) == 2 else "Each class is set against the rest."
-    if own.by_fold and len(own.folds) > 1:
-        caption = f"Mean over test folds. {caption}"
-    return [figures.add("roc", axes, "ROC curves", f"{caption} The diagonal is chance.")]
-
-
-def _fold_roc(figures: Gallery, name: str, scores: Scores) -> list[Plate]:
-    folds = [
-        np.mean([_sensitivity(scores, rows, target) for target, _, _ in contrasts], axis=0)
-        for rows in scores.folds.values()
-        if (contrasts := list(scores.contrasts(rows)))
-    ]
-    if len(folds) < 2 or not scores.by_fold:
-        return []
-    axes = _square("1 \N{MINUS SIGN} specificity", "Sensitivity")
-    thin = [_roc_line(axes, [fold], 0, color=GREY, linewidth=0.8, alpha=0.6) for fold in folds]
-    legend(axes, [(_roc_line(axes, folds, 0), "Mean"), (thin[0], f"Each of {len(folds)} folds")], loc="lower right")
-    aucs = [auc[0] for auc in scores.fold_aucs.values()]
-    caption = f"The AUC of {name} runs from {fixed(np.nanmin(aucs))} to {fixed(np.nanmax(aucs))}."
-    return [figures.add("roc-by-fold", axes, "ROC curves by fold", caption)]
-
-
-def _calibration(figures: Gallery, series: Series) -> list[Plate]:
-    if (bins := min(10, series[0][1].count(np.arange(len(series[0][1].label))) // 10)) < 2:
-        return []
+def _calibration(gallery: Gallery, result: Result) -> Iterator[Markup]:
     axes, entries = _square("Predicted probability", "Observed share"), []
-    for number, (name, scores, target) in enumerate(series):
-        p = scores.p[:, target]
-        group = np.unique(np.searchsorted(np.quantile(p, np.arange(1, bins) / bins), p), return_inverse=True)[1]
-        x, y = (np.bincount(group, scores.weight * values) for values in (p, scores.label == target))
-        total = np.bincount(group, scores.weight)
-        entries.append((line(axes, x / total, y / total, number, marker=MARKERS[number], linewidth=1.2), name))
-    legend(axes, entries, loc="best")
-    caption = f"Up to {bins} groups of equal size. On the diagonal, a probability can be taken at face value."
-    return [figures.add("calibration", axes, "Calibration", caption)]
+    for number, (name, scored, target) in enumerate(_series(result)):
+        curve = scored.calibration_curve(target)
+        if curve is not None:
+            predicted, observed, low, high = curve
+            band(axes, predicted, low, high, number)
+            drawn = line(axes, predicted, observed, number, marker=MARKERS[number], linewidth=1.2, clip_on=False)
+            entries.append((drawn, label(name)))
+    if entries:
+        legend(axes, entries)
+        caption = "Groups of equal size, with 95% bands. On the diagonal, a probability can be taken at face value."
+        yield gallery.figure("calibration", axes, "Calibration", caption)
 
 
-def _confusion(figures: Gallery, name: str, scores: Scores) -> list[Plate]:
-    people = scores.confusion[..., 0].mean(axis=0)
+def _confusion(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    people = result.scored().confusion_table()
     shares = people / people.sum(axis=1, keepdims=True).clip(1e-9)
-    names, size = [label(one, 16) for one in scores.classes], len(people)
-    upright = size * max(map(len, names)) > 34
-    axes = canvas(3.9, left=0.2 + margin(names), bottom=0.2 + margin(names) if upright else 0.52)
-    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1.1, edgecolor="white")
-    for (true, called), count in np.ndenumerate(people if size <= NAMED else np.empty((0, 0))):
-        text = f"{count:,.1f}".removesuffix(".0") + (f"\n{shares[true, called]:.0%}" if size < 6 else "")
-        colour = "white" if shares[true, called] > 0.65 else INK
-        axes.text(called + 0.5, true + 0.5, text, ha="center", va="center", color=colour)
-    axes.set_xticks(np.arange(size) + 0.5, names, rotation=90 * upright)
+    names, size, axes = [label(name, 16) for name in result.classes], len(people), canvas(3.6)
+    colour_key(
+        axes, axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolor="white"), "Share of the true class"
+    )
+    whole = np.allclose(people, people.round())
+    if size <= NAMED_CLASSES:
+        for (true, called), count in np.ndenumerate(people):
+            ink = "white" if shares[true, called] > 0.6 else INK
+            text = cells.rounded(count, 0 if whole else 1)
+            axes.text(called + 0.5, true + 0.5, text, ha="center", va="center", color=ink)
+    axes.set_xticks(np.arange(size) + 0.5, names, rotation=90 if size * max(map(len, names)) > 26 else 0)
     axes.set_yticks(np.arange(size) + 0.5, names)
     axes.set(xlabel="Predicted", ylabel="True", ylim=(size, 0), frame_on=False)
     axes.tick_params(length=0)
-    caption = f"People as classed by {name}, shaded by their share of each true class."
-    if not np.allclose(people, people.round()):
+    caption = f"People as classed by {result.metrics['model']}."
+    if not whole:
         caption += " Fractions come from averaging over a person's visits and repeats."
-    return [figures.add("confusion", axes, "Confusion matrix", caption)]
+    yield gallery.figure("confusion", axes, "Confusion matrix", caption)
 
 
-def net_benefit(scores: Scores, thresholds: np.ndarray, p: np.ndarray) -> np.ndarray:
-    """True positives per person, less false positives weighed by the odds of each threshold."""
-    gains = np.where(scores.label == 1, 1, -(thresholds / (1 - thresholds))[:, None])
-    return (gains * (p >= thresholds[:, None])) @ scores.weight / scores.weight.sum()
-
-
-def _decision(figures: Gallery, series: Series) -> list[Plate]:
-    own, thresholds = series[0][1], np.linspace(0.01, 0.95, 95)
-    if len(own.classes) > 2 or not own.resampling.enough or len(np.unique(own.label)) < 2:
-        return []
-    axes, everyone = canvas(3.9), net_benefit(own, thresholds, np.ones(len(own.label)))
-    entries = [
-        (line(axes, thresholds, net_benefit(scores, thresholds, scores.p[:, 1]), number, clip_on=True), name)
-        for number, (name, scores, _) in enumerate(series)
-    ]
+def _decision(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    own, thresholds = result.scored(), np.linspace(0.01, 0.95, 48)
+    if len(result.classes) > 2 or not own.enough or len(np.unique(own.label)) < 2:
+        return
+    axes, entries, everyone = canvas(4.3), [], own.net_benefit(thresholds, everyone=True)[0]
+    for number, name in enumerate(_compared(result)):
+        benefit, low, high = result.scored(name).net_benefit(thresholds)
+        band(axes, thresholds, low, high, number)
+        entries.append((line(axes, thresholds, benefit, number), label(name)))
     entries.append((axes.plot(thresholds, everyone, color=GREY, linewidth=1)[0], "Act on everyone"))
     entries.append((axes.axhline(0, color=GREY, linewidth=1, linestyle=":"), "Act on nobody"))
     top = max(everyone[0], 0.02)
-    axes.set(xlim=(0, 1), ylim=(-0.15 * top, 1.4 * top), xlabel="Threshold probability", ylabel="Net benefit")
-    legend(axes, entries, loc="upper right")
-    caption = "A model is of use where it lies above both grey lines. This holds only at this cohort's prevalence."
-    return [figures.add("decision-curve", axes, "Decision curve", caption)]
+    axes.set(xlim=(0, 1), ylim=(-0.2 * top, 1.2 * top), xlabel="Threshold probability", ylabel="Net benefit")
+    legend(axes, entries)
+    caption = (
+        "With 95% bands. A model is of use where it lies above both grey lines. This holds only at this cohort's "
+        "prevalence."
+    )
+    yield gallery.figure("decision-curve", axes, "Decision curve", caption)
 
 
-def performance_figures(figures: Gallery, models: Mapping[str, Scores]) -> list[Plate]:
-    """The figures that the data can support, for the first model and beside it the others."""
-    series, (name, own) = _series(models), next(iter(models.items()))
-    return [
-        *_roc(figures, series),
-        *_fold_roc(figures, name, own),
-        *_calibration(figures, series),
-        *_confusion(figures, name, own),
-        *_decision(figures, series),
-    ]
+def _points(result: Result, most: int = POINTS) -> tuple[Any, str]:
+    """The first repeat's predictions in the order of their labels, and a sentence on which they are."""
+    own = result.scored()
+    frame = own.frame.iloc[own.repeats[0]].sort_values("label", kind="stable")
+    which = "each held-out visit"
+    if len(frame) > most:
+        which = f"{most:,} of the {len(frame):,} held-out visits, evenly spread"
+        frame = frame.iloc[np.linspace(0, len(frame) - 1, most).astype(int)]
+    return frame, f"{which}, in the first repeat" if len(own.repeats) > 1 else which
 
 
-def forest(figures: Gallery, models: Mapping[str, Any]) -> list[Plate]:
-    """Every row's AUC with its interval."""
-    rows = {name: row for name, row in models.items() if row["auc"]["value"] is not None}
+def _label_name(result: Result) -> str:
+    return label(result.settings.get("label", "label"))
+
+
+def _dots(axes: Axes, x: Any, y: Any) -> Any:
+    size = 5 if len(x) < 200 else 3
+    return axes.plot(x, y, "o", color=colour(0), markersize=size, markeredgewidth=0, alpha=0.6)[0]
+
+
+def _predicted_against_true(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    (frame, which), axes = _points(result), canvas(4.3)
+    ends = [frame[["label", "predicted"]].min(axis=None), frame[["label", "predicted"]].max(axis=None)]
+    ideal = axes.plot(ends, ends, color=GREY, linewidth=1)[0]
+    legend(axes, [(_dots(axes, frame["label"], frame["predicted"]), "A visit"), (ideal, "No error")])
+    axes.set(xlabel=f"True {_label_name(result)}", ylabel=f"Predicted {_label_name(result)}")
+    yield gallery.figure("predicted-against-true", axes, "Predicted against true", f"A point for {which}.")
+
+
+def _residuals(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    (frame, which), axes = _points(result), canvas(4.3)
+    errors = frame["predicted"] - frame["label"]
+    axes.axhline(0, color=GREY, linewidth=1)
+    entries = [(_dots(axes, frame["label"], errors), "A visit")]
+    caption = f"A point for {which}. Any model pulls towards the mean, so the errors fall as the true value rises."
+    if "gap" in frame:
+        corrected = axes.plot(frame["label"], frame["gap"], "^", color=colour(1), markersize=3.5, mew=0, alpha=0.6)
+        entries.append((corrected[0], "Its corrected gap"))
+        caption += " The corrected gap has that trend removed, as fitted on training people."
+    legend(axes, entries)
+    axes.set(xlabel=f"True {_label_name(result)}", ylabel="Predicted less true")
+    yield gallery.figure("residuals", axes, "Residuals", caption)
+
+
+def _intervals(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    frame, which = _points(result, DRAWN_INTERVALS)
+    frame = frame[np.isfinite(frame["low"]) & np.isfinite(frame["high"])]
+    if frame.empty:
+        return
+    axes, places = canvas(4.0), np.arange(len(frame)) + 1
+    inside = frame["label"].between(frame["low"], frame["high"]).to_numpy()
+    bars = axes.vlines(places, frame["low"], frame["high"], color=FAINT, linewidth=2.5)
+    hits = axes.plot(places[inside], frame["label"][inside], "o", color=colour(0), markersize=3)[0]
+    misses = axes.plot(places[~inside], frame["label"][~inside], "x", color=colour(1))[0]
+    legend(axes, [(bars, "90% interval"), (hits, "True value, inside"), (misses, "True value, outside")])
+    axes.set(xlabel="Visits, in the order of their true value", ylabel=_label_name(result), xticks=[])
+    coverage = cells.stated(result.metrics["models"][result.metrics["model"]]["coverage"])
+    caption = f"For {which}. Over all people, the share inside is {coverage}."
+    yield gallery.figure("intervals", axes, "Prediction intervals", caption)
+
+
+def _kaplan_meier(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    found = result.metrics["risk_groups"]
+    if not found or not found["groups"]:
+        return
+    groups, entries = found["groups"], []
+    axes, counts = panes(2, 1, 4.6, sharex=True, height_ratios=(12, len(groups)))
+    for number, group in enumerate(groups):
+        times, survival, low, high = (np.array(group[key], float) for key in ("times", "survival", "low", "high"))
+        band(axes, times, low, high, number, step="post")
+        entries.append((line(axes, times, survival, number, drawstyle="steps-post"), label(group["name"])))
+    end = max(group["times"][-1] for group in groups)
+    ticks = [tick for tick in axes.xaxis.get_major_locator().tick_values(0, end) if 0 <= tick <= end]
+    ticks = ticks[:: 1 + len(ticks) // 7]
+    for number, group in enumerate(groups):
+        at_risk = np.r_[group["at_risk"], 0][np.searchsorted(group["times"], ticks)]
+        for tick, count in zip(ticks, at_risk, strict=True):
+            counts.text(tick, number, f"{count:,.0f}", ha="center", va="center", color=colour(number))
+    axes.set(ylim=(0, 1.02), xticks=ticks, xlabel=_label_name(result), ylabel="Share without the event")
+    axes.tick_params(labelbottom=True)
+    counts.set(ylim=(len(groups) - 0.5, -0.5))
+    counts.set_title("Number at risk", loc="left")
+    counts.set_axis_off()
+    legend(axes, entries)
+    caption = "People are grouped by their held-out risk. Shading is the 95% band."
+    if found["p"] is not None:
+        caption += f" Log-rank {p_value(found['p'], stated=True)}."
+    yield gallery.figure("kaplan-meier", axes, "Kaplan-Meier curves by risk", caption)
+
+
+def _time_auc(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    axes, entries = canvas(4.3), []
+    for number, name in enumerate(_compared(result)):
+        points = result.metrics["models"][name]["time_auc"]
+        if points:
+            times, auc, low, high = np.array(
+                [[one[key] for key in ("time", "value", "low", "high")] for one in points], float
+            ).T
+            band(axes, times, low, high, number)
+            entries.append((line(axes, times, auc, number, marker=MARKERS[number], markersize=3), label(name)))
+    if entries:
+        axes.axhline(0.5, color=FAINT, linewidth=1)
+        axes.set(xlabel=_label_name(result), ylabel="AUC", ylim=(max(0, min(0.4, axes.get_ylim()[0])), 1.01))
+        legend(axes, entries)
+        caption = "How well the risk tells those with an event by each time from those without. With 95% bands."
+        yield gallery.figure("time-auc", axes, "Time-dependent AUC", caption)
+
+
+def _brier(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    times, own, reference = result.scored().brier_curve()
+    if own is None or not len(times):
+        return
+    axes = canvas(3.6)
+    everyone = axes.plot(times, reference, color=GREY, linewidth=1)[0]
+    legend(axes, [(line(axes, times, own, 0), label(result.metrics["model"])), (everyone, "One curve for all")])
+    axes.set(xlabel=_label_name(result), ylabel="Brier score", ylim=(0, None))
+    caption = "The error of the predicted curves at each time. Below the grey line, they beat Kaplan and Meier's."
+    yield gallery.figure("brier", axes, "Brier score over time", caption)
+
+
+def _forest(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    key = result.metrics["measure"]
+    rows = {name: row for name, row in result.metrics["models"].items() if row[key]["value"] is not None}
     if len(rows) < 2:
-        return []
-    names = [label(name, 24) + " †" * row["needs_more"] for name, row in rows.items()]
-    axes = canvas(max(2.2, 0.8 + 0.3 * len(rows)), left=margin(names))
-    axes.axvline(0.5, color=FAINT, linewidth=1)
+        return
+    axes, entries = canvas(max(2.4, 1.2 + 0.28 * len(rows))), {}
     for place, row in enumerate(rows.values()):
-        auc, number = row["auc"], ("model", "baseline", "ablation").index(row["role"])
-        if auc["low"] is not None:
-            axes.plot([auc["low"], auc["high"]], [place, place], color=COLOURS[number], linewidth=1.4)
-        axes.plot(auc["value"], place, MARKERS[number], color=COLOURS[number], markersize=6, clip_on=False)
-    axes.axvline(next(iter(rows.values()))["auc"]["value"], color=COLOURS[0], linewidth=0.8, linestyle=":")
+        found, number = row[key], list(ROLES).index(row["role"])
+        if found["low"] is not None:
+            axes.plot([found["low"], found["high"]], [place, place], color=colour(number), linewidth=1.4)
+        point = axes.plot(found["value"], place, MARKERS[number], color=colour(number), markersize=6, clip_on=False)
+        entries[ROLES[row["role"]]] = point[0]
+    axes.axvline(next(iter(rows.values()))[key]["value"], color=colour(0), linewidth=0.8, linestyle=":")
+    if result.metrics["association"]["key"] == key:
+        axes.axvline(result.metrics["association"]["chance"], color=FAINT, linewidth=1)
+    names = [f"{label(name, 24)} †" if row["needs_more"] else label(name, 24) for name, row in rows.items()]
     axes.set_yticks(range(len(rows)), names)
-    axes.set(xlabel="AUC", ylim=(len(rows) - 0.5, -0.5), xlim=(axes.get_xlim()[0], min(1.01, axes.get_xlim()[1])))
-    axes.locator_params("x", nbins=5)
+    about = result.metrics["measures"][key]
+    axes.set(xlabel=about["title"], ylim=(len(rows) - 0.5, -0.5))
+    axes.locator_params("x", nbins=4)
     axes.tick_params("y", length=0)
-    caption = "The study's model (circle), baselines (triangles) and ablations (squares)"
-    caption += ", with 95% intervals." if any(row["auc"]["low"] is not None for row in rows.values()) else "."
-    return [figures.add("models", axes, "AUC of each model", caption)]
+    legend(axes, [(point, role) for role, point in entries.items()])
+    caption = f"{'Higher' if about['higher_is_better'] else 'Lower'} is better."
+    if result.metrics["resamples"]:
+        caption += " Lines are 95% intervals."
+    yield gallery.figure("models", axes, f"{about['title']} of each model", caption)
+
+
+def permutations(gallery: Gallery, test: _Metrics) -> Markup:
+    """The scores under permuted labels, and the one that was observed."""
+    permuted = np.array([value for value in test["permuted"] if value is not None], float)
+    if not len(permuted) or test["observed"] is None:
+        return pages.note("The permutation test gave no result, as the score is undefined in these folds.")
+    axes = canvas(3.0)
+    counts, edges = np.histogram(permuted, bins=min(30, 5 + len(permuted) // 10))
+    bars = axes.stairs(counts / len(permuted), edges, fill=True, color=FAINT)
+    legend(axes, [(bars, "Permuted labels"), (axes.axvline(test["observed"], color=colour(0)), "True labels")])
+    axes.set(xlabel="Cross-validated score", ylabel="Share of permutations")
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    caption = (
+        f"A test of {test['description']}, with {test['count']:,} permutations: {p_value(test['p'], stated=True)}."
+    )
+    return gallery.figure("permutations", axes, "Permutation test", caption)

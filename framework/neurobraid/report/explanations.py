@@ -1,100 +1,130 @@
-"""Regions, edges and features ranked by their effect on the log-odds, with how stable each rank is over folds."""
+"""What the model relied on: regions, edges and features ranked by their effect, and how stable that is over folds."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+from markupsafe import Markup
 
 from neurobraid.contracts import Kind
-from neurobraid.results.records import Findings
+from neurobraid.report import anatomy, cells, maps, pages
+from neurobraid.report.cells import Cell
+from neurobraid.report.gallery import Gallery
+from neurobraid.report.panels import inside_the_model
+from neurobraid.report.rankings import SHOWN, Ranking, fold_maps, rankings, score_words
 from neurobraid.tables import write_csv
 
-SHOWN = 10
+if TYPE_CHECKING:
+    from neurobraid.results.result import Result
 
 
-@dataclass(frozen=True)
-class Ranking:
-    view: str
-    kind: str
-    """``region``, ``edge`` or ``feature``."""
-    table: pd.DataFrame
-    """Largest effect first. The index is each item's position: for edges, in ``numpy.triu_indices``."""
-    folds: int
-    top: int
-    """How many items make up a fold's top set."""
-    agreement: float | None
-    """The mean rank correlation between two folds."""
+def explanations(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    """The section's blocks. It also writes the folder ``explanations``."""
+    name = result.metrics["model"]
+    words = score_words(result.metrics["task"], result.classes, result.settings.get("label", "label"))
+    views = [view for view in result.views if any(view in insight.effects for insight in result.insights)]
+    ranked = {view: list(rankings(result, view)) for view in views}
+    if not views:
+        yield pages.note(f"{name} gave no explanation of its inputs.", look="")
+    else:
+        yield pages.note(
+            f"An input's effect is the mean size of its contribution to the {words['score']}, in people who were held "
+            f"out. It covers every part of {name}. It shows what the model relied on, which need not be a cause. "
+            "A direction is given only where every fold agrees on it.",
+            look="",
+        )
+        if result.metrics["outcome"] in ("chance", "undecided"):
+            yield pages.note("The model was not shown to beat chance, so what follows may be noise.", "flag")
+    files = list(_write_rankings(gallery, [one for some in ranked.values() for one in some]))
+    if files:
+        yield pages.part("files", "The full rankings:", files)
+    for view in views:
+        yield pages.heading(f"View: {view}")
+        if fold_maps(result, view) is None:
+            yield pages.note("The model's scores did not depend on this view.", look="")
+            continue
+        yield from maps.view_figures(gallery, result, view, ranked[view], words)
+        yield from (_top(gallery, result, ranking, words) for ranking in ranked[view])
+        yield from _effect_map(gallery, result, view, ranked[view])
+    yield from inside_the_model(gallery, result)
 
 
-def names_of(findings: Findings, view: str) -> list[str]:
-    shape = findings.views[view]
-    noun = "region" if shape.kind == Kind.MATRIX else "feature"
-    return list(shape.names) or [f"{noun} {number + 1}" for number in range(shape.size[0])]
+def _write_rankings(gallery: Gallery, found: Sequence[Ranking]) -> Iterator[str]:
+    """Write ``regions.csv``, ``edges.csv`` and ``features.csv``, as far as there are any, and yield their addresses."""
+    for kind in ("region", "edge", "feature"):
+        own = [one for one in found if one.kind == kind or (kind == "region" and "x" in one.table)]
+        if own:
+            tables = {one.view: one.table.set_axis(np.arange(len(one.table)) + 1) for one in own}
+            table = pd.concat(tables, names=["view", "rank"]).dropna(axis=1, how="all").reset_index()
+            address = f"explanations/{kind}s.csv"
+            write_csv(table.astype(dict.fromkeys(table.select_dtypes(float), np.float32)), gallery.folder / address)
+            yield address
 
 
-def fold_maps(findings: Findings, view: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """Effects and slopes with the folds first. A fold that did not use the view is left out."""
-    used = [one for one in findings.insights if view in one.effects and np.nan_to_num(one.effects[view]).any()]
-    if not used:
-        return None
-    slopes = [one.directions.get(view, np.zeros_like(one.effects[view])) for one in used]
-    return np.nan_to_num(np.stack([one.effects[view] for one in used])), np.nan_to_num(np.stack(slopes))
-
-
-def _agreement(ranks: np.ndarray) -> float | None:
-    ranks = ranks[np.ptp(ranks, axis=1) > 0]
-    return float(np.corrcoef(ranks)[np.triu_indices(len(ranks), 1)].mean()) if len(ranks) > 1 else None
-
-
-def _rank(view: str, kind: str, names: Sequence[str], effects: np.ndarray, slopes: np.ndarray | None) -> Ranking:
-    folds, count = effects.shape
-    top = max(min(SHOWN, count // 2), count // 100, 1)
-    ranks, mean = rankdata(-effects, method="max", axis=1), effects.mean(axis=0, dtype=float)
-    table = pd.DataFrame({"name": names, "effect": mean, "share": mean / (mean.sum() or 1)})
-    table["stability"] = (ranks <= top).mean(axis=0) if folds > 1 else np.nan
-    table["slope"] = np.nan if slopes is None else slopes.mean(axis=0, dtype=float)
-    table["same_sign"] = np.nan if slopes is None else (np.sign(slopes) == np.sign(slopes.mean(axis=0))).mean(axis=0)
-    return Ranking(
-        view, kind, table.sort_values("effect", ascending=False, kind="stable"), folds, top, _agreement(ranks)
-    )
-
-
-def by_region(effects: np.ndarray) -> np.ndarray:
-    """From (folds, R, R), where both cells of an edge hold its effect. Half of that goes to each of its regions."""
-    return (effects.sum(axis=2) + effects.diagonal(axis1=1, axis2=2)) / 2
-
-
-def rankings(findings: Findings, view: str) -> Iterator[Ranking]:
-    """A vector's features, or a matrix's regions and then its edges."""
-    kind = findings.views[view].kind
-    if kind == Kind.IMAGE or (maps := fold_maps(findings, view)) is None:
+def _effect_map(gallery: Gallery, result: Result, view: str, ranked: Sequence[Ranking]) -> Iterator[Markup]:
+    """Write a NIfTI image in MNI space: a volume's own voxels, or each region filled with its effect."""
+    shape, found = result.views[view], fold_maps(result, view)
+    if shape.kind is Kind.VOLUME and found is not None:
+        voxels, affine = found[0].mean(axis=0).sum(axis=0), np.array(shape.affine)
+    elif ranked and "x" in ranked[0].table:
+        atlas = result.atlases[view]
+        rows, effects = anatomy.atlas_rows(shape, atlas), np.zeros(len(atlas.ids) + 1, np.float32)
+        effects[rows[rows >= 0] + 1] = ranked[0].table["effect"].sort_index().to_numpy()[rows >= 0]
+        voxels, affine = effects[atlas.ranks], atlas.affine
+    else:
         return
-    (effects, slopes), names = maps, names_of(findings, view)
-    if kind == Kind.VECTOR:
-        yield _rank(view, "feature", names, effects, slopes)
-        return
-    yield _rank(view, "region", names, by_region(effects), None)
-    if len(names) > 1:
-        i, j = np.triu_indices(len(names), 1)
-        edges = [f"{names[a]} \N{EN DASH} {names[b]}" for a, b in zip(i.tolist(), j.tolist(), strict=True)]
-        yield _rank(view, "edge", edges, effects[:, i, j], slopes[:, i, j])
+    image = nib.Nifti1Image(voxels.astype(np.float32), affine)
+    image.set_sform(affine, "mni")
+    image.header.set_xyzt_units("mm")
+    address = gallery.address("explanations", f"effect-{view}") + ".nii.gz"
+    nib.save(image, gallery.folder / address)
+    yield pages.part("files", "The effects as a NIfTI image in MNI space:", [address])
+    if not ranked:
+        yield pages.note("No atlas was at hand to name the regions. Give the view an atlas to have them ranked.")
 
 
-def write_rankings(found: Sequence[Ranking], folder: Path) -> None:
-    """Write ``regions.csv``, ``edges.csv`` and ``features.csv``, as far as there are any."""
-    for kind in {one.kind for one in found}:
-        tables = {one.view: one.table.set_axis(np.arange(len(one.table)) + 1) for one in found if one.kind == kind}
-        table = pd.concat(tables, names=["view", "rank"]).dropna(axis=1, how="all").reset_index()
-        write_csv(table.astype(dict.fromkeys(table.columns[3:], np.float32)), folder / f"{kind}s.csv")
-
-
-def facts(findings: Findings) -> list[dict[str, object]]:
-    """Each figure that was chosen or measured inside the folds, with its median and range."""
-    table = pd.DataFrame([one.facts for one in findings.insights], dtype=float).replace([np.inf, -np.inf], np.nan)
-    return [
-        {"title": title, "median": values.median(), "least": values.min(), "most": values.max()}
-        for title, values in table.dropna(axis=1, how="all").items()
+def _top(gallery: Gallery, result: Result, ranking: Ranking, words: dict[str, str]) -> Markup:
+    best, noun = ranking.table.head(SHOWN), ranking.noun
+    largest, places = best["effect"].max() or 1, cells.decimals(best["effect"])
+    columns: dict[str, list[Cell | str]] = {
+        noun.capitalize(): [
+            Cell(f"{rank}. {name}", exact={"": name, "rank": rank}, look="text")
+            for rank, name in enumerate(best["name"], 1)
+        ]
+    }
+    if "x" in best:
+        columns["MNI x, y, z"] = [_position(*place) for place in best[["x", "y", "z"]].to_numpy()]
+    looks = {1: "for", -1: "against", 0: ""}
+    columns["Effect"] = [
+        cells.number(effect, places)._replace(bar=effect / largest, look=looks[sign])
+        for effect, sign in zip(best["effect"], ranking.signs[:SHOWN], strict=True)
     ]
+    if best["slope"].notna().any():
+        directions = {1: words["raises"], -1: words["lowers"], 0: "folds disagree"}
+        columns["A higher value"] = [
+            directions[sign] if slope else "has no effect"
+            for sign, slope in zip(ranking.signs[:SHOWN], best["slope"], strict=True)
+        ]
+    about = "With one fitted model, stability cannot be judged."
+    if ranking.folds > 1:
+        columns["Stability"] = [
+            Cell(f"{round(share * ranking.folds)} of {ranking.folds}") for share in best["stability"]
+        ]
+        about = (
+            f"Stability counts the folds in which the {noun} is among the top {ranking.top} of {len(ranking.table):,}. "
+        )
+        if ranking.agreement is not None:
+            about += f"Two folds' rankings correlate at {cells.rounded(ranking.agreement, 2)} on average. "
+        about += "Folds share training people, so they agree more than new cohorts would."
+    if result.views[ranking.view].kind in (Kind.IMAGE, Kind.VOLUME):
+        about = f"The effect is the mean over the region, so that a large one has no advantage. {about}"
+    rows = list(zip(*columns.values(), strict=True))
+    return gallery.table(f"{noun}s-{ranking.view}", f"Top {noun}s of {ranking.view}", list(columns), rows, about)
+
+
+def _position(x: float, y: float, z: float) -> Cell:
+    return Cell("" if np.isnan(x) else ", ".join(cells.rounded(mm, 0) for mm in (x, y, z)))

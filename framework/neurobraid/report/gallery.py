@@ -1,124 +1,85 @@
-"""Figures in one style, each saved as SVG and embedded in the page."""
+"""A page's numbered figures and tables, each also saved in the formats that a manuscript needs."""
+
+from __future__ import annotations
 
 import base64
-import io
 import re
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from matplotlib import style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+import pandas as pd
+from markupsafe import Markup
 
-from neurobraid.files import atomic
+from neurobraid.report import pages
+from neurobraid.report.cells import Cell
+from neurobraid.tables import write_csv
 
-INK, GREY, FAINT = "#1d2733", "#6b7683", "#c9d0d8"
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
-"""Okabe and Ito's palette. Lines and points also differ in shape, for print in grey."""
-MARKERS = "o^sDvPX*<>"
-DASHES = ("-", "--", "-.", ":")
-WIDTH = 4.2
-"""Inches. At this width the text is legible on a phone, and two figures fit across a page."""
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-STYLE: dict[Any, Any] = {
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "neurobraid",
-    "font.size": 9.5,
-    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
-    "text.color": INK,
-    "axes.labelcolor": INK,
-    "axes.edgecolor": GREY,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "xtick.color": GREY,
-    "ytick.color": GREY,
-    "xtick.labelcolor": INK,
-    "ytick.labelcolor": INK,
-    "legend.frameon": False,
-    "legend.fontsize": 9,
-    "lines.linewidth": 1.8,
-    "lines.markersize": 5,
-}
-
-
-@dataclass(frozen=True)
-class Plate:
-    """A figure as the page shows it."""
-
-    file: str
-    title: str
-    caption: str
-    url: str
-    wide: bool
-
-
-def label(text: object, most: int = 28) -> str:
-    """A user's text as one short line. SVG cannot hold control characters."""
-    line = "".join(letter if letter.isprintable() else " " for letter in str(text))
-    return line if len(line) <= most else f"{line[: most // 2]}…{line[-(most // 2 - 1) :]}"
-
-
-def canvas(height: float = 3.6, *, left: float = 0.62, right: float = 0.15, bottom: float = 0.52) -> Axes:
-    """New axes, with margins in inches. Fixed margins halve the time that a layout engine would take."""
-    figure = Figure(figsize=(WIDTH, height))
-    return figure.add_axes((left / WIDTH, bottom / height, 1 - (left + right) / WIDTH, 1 - (bottom + 0.12) / height))
-
-
-def margin(labels: Iterable[str]) -> float:
-    """Inches to leave for these tick labels."""
-    return 0.25 + 0.075 * max(map(len, labels))
-
-
-def legend(axes: Axes, entries: Iterable[tuple[Any, str]], **options: Any) -> None:
-    """A legend that also shows names that begin with an underscore, which Matplotlib would hide."""
-    handles, names = zip(*entries, strict=True)
-    box = axes.legend(handles, [""] * len(names), **options)
-    for text, name in zip(box.get_texts(), names, strict=True):
-        text.set_text(name)
-
-
-def line(axes: Axes, x: Any, y: Any, number: int, **options: Any) -> Line2D:
-    """The line of the series with this number. Broken lines lie over the solid one, so that equal curves both show."""
-    look: dict[str, Any] = {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
-    look.update({"zorder": 3 + number / 100, "clip_on": False}, **options)
-    return axes.plot(x, y, **look)[0]
-
-
-def colour_bar(axes: Axes, picture: Any, title: str) -> None:
-    """In the right margin, which needs 0.95 inches."""
-    bar = axes.figure.colorbar(picture, cax=axes.inset_axes((1.04, 0, 0.04, 1)), label=title, ticks=MaxNLocator(4))
-    bar.ax.set_frame_on(False)
+PRINT_DPI = 300
 
 
 class Gallery:
+    """Numbers figures and tables in the order in which they are added, so add them in the page's order.
+
+    Args:
+        folder: The page's folder. Files go into its ``figures`` and ``tables``, beside whatever is there already.
+    """
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.figures = 0
+        self.tables = 0
+        self._taken: set[str] = set()
 
-    def add(self, name: str, axes: Axes, title: str, caption: str) -> Plate:
-        """Save the figure of these axes, under a file name made safely from ``name``."""
+    def address(self, subfolder: str, name: str) -> str:
+        """A new path below the folder, with no suffix. ``name`` may hold any text of a user's."""
         stem = re.sub(r"[^a-z0-9]+", "-", name.lower())[:60].strip("-")
-        path, copies = self.folder / f"{stem}.svg", 1
-        while path.exists():
-            path = self.folder / f"{stem}-{(copies := copies + 1)}.svg"
-        figure, svg = axes.get_figure(root=True), io.BytesIO()
+        address, copy = f"{subfolder}/{stem}", 1
+        while address in self._taken:
+            copy += 1
+            address = f"{subfolder}/{stem}-{copy}"
+        self._taken.add(address)
+        (self.folder / subfolder).mkdir(parents=True, exist_ok=True)
+        return address
+
+    def figure(self, name: str, axes: Axes, title: str, caption: str) -> Markup:
+        """Save the figure of these axes as SVG, PDF and PNG, and return its HTML. Call it inside ``drawing()``."""
+        address, figure = self.address("figures", name), axes.get_figure(root=True)
         assert figure is not None
-        figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None, "Type": None})
-        path.write_bytes(svg.getvalue())
-        url = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-        return Plate(path.name, title, caption, url, wide=figure.get_figwidth() > WIDTH)
+        layout = figure.get_layout_engine()
+        if layout is not None:  # Once for all three formats.
+            layout.execute(figure)
+            figure.set_layout_engine(None)
+        svg, pdf, png = (self.folder / f"{address}.{suffix}" for suffix in ("svg", "pdf", "png"))
+        figure.savefig(svg, dpi=PRINT_DPI, metadata={"Date": None, "Creator": None, "Type": None})
+        figure.savefig(pdf, dpi=PRINT_DPI, metadata={"CreationDate": None})
+        figure.savefig(png, dpi=PRINT_DPI, pil_kwargs={"compress_level": 1})
+        self.figures += 1
+        url = "data:image/svg+xml;base64," + base64.b64encode(svg.read_bytes()).decode()
+        return pages.part("figure", f"Figure {self.figures}. {title}", caption, url, address)
+
+    def table(self, name: str, title: str, header: Sequence[str], rows: pages.Rows, about: str = "") -> Markup:
+        """Save the table as CSV, with its numbers unrounded, and return its HTML. See ``pages.table``."""
+        file = self.address("tables", name) + ".csv"
+        write_csv(_frame(header, rows), self.folder / file)
+        self.tables += 1
+        return pages.table(f"Table {self.tables}. {title}", header, rows, about, file)
 
 
-@contextmanager
-def gallery(folder: Path) -> Iterator[Gallery]:
-    """Draw in the pages' style. The figures replace ``folder`` when the block ends."""
-    with atomic(folder) as draft, style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # The viewer's fonts draw the text.
-        draft.mkdir()
-        yield Gallery(draft)
+def _exact(cell: Cell | str) -> dict[str, Any]:
+    if isinstance(cell, str):
+        return {"": cell}
+    if cell.exact is not None:
+        return dict(cell.exact)
+    return {"": f"{cell.text} ({cell.below})" if cell.below else cell.text}
+
+
+def _frame(header: Sequence[str], rows: pages.Rows) -> pd.DataFrame:
+    columns = []
+    for place, name in enumerate(header):
+        values = pd.DataFrame([_exact(row[place]) for row in rows])
+        columns.append(values.set_axis([f"{name} {suffix}".strip() for suffix in values.columns], axis=1))
+    return pd.concat(columns, axis=1)

@@ -1,177 +1,227 @@
-"""Figures of what the model relied on in one view: a brain, a matrix, bars, a scatter or a saliency map."""
+"""Figures of what the model relied on in one view: a glass brain, bars, edges, a scatter, or a map over anatomy."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
-from scipy.ndimage import gaussian_filter
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
 
 from neurobraid.contracts import Kind
-from neurobraid.errors import InputError
-from neurobraid.report.explanations import SHOWN, Ranking, by_region, fold_maps, names_of
-from neurobraid.report.gallery import (
-    COLOURS,
+from neurobraid.report import anatomy
+from neurobraid.report.gallery import Gallery
+from neurobraid.report.participants import outcome_groups
+from neurobraid.report.plotting import (
     FAINT,
     GREY,
     INK,
-    MARKERS,
-    Gallery,
-    Plate,
+    LOWERS,
+    RAISES,
     canvas,
-    colour_bar,
+    colour_key,
     label,
     legend,
-    margin,
+    panes,
+    scatter,
 )
-from neurobraid.results.records import Findings
+from neurobraid.report.rankings import SHOWN, Ranking, fold_maps
+
+if TYPE_CHECKING:
+    from neurobraid.results.result import Result
 
 EDGES = 30
-AGAINST, FOR = COLOURS[:2]
-SIGNED = LinearSegmentedColormap.from_list("signed", ["#00456b", AGAINST, "#f7f7f7", FOR, "#7f3800"])
+"""On a glass brain."""
+SCATTERED_VISITS = 3000
+SIGN_COLOURS = {1: RAISES, -1: LOWERS, 0: GREY}
+
+_Words = Mapping[str, str]
 
 
-def _signs(findings: Findings) -> str:
-    return f"Orange: a higher value speaks for {findings.classes[-1]}. Blue: against."
+def view_figures(
+    gallery: Gallery, result: Result, view: str, ranked: Sequence[Ranking], words: _Words
+) -> Iterator[Markup]:
+    """The figures that suit the view's kind. ``words`` are those of ``rankings.score_words``."""
+    kind = result.views[view].kind
+    if kind is Kind.IMAGE:
+        yield _saliency(gallery, result, view, words)
+    elif kind is Kind.VOLUME:
+        yield _slices(gallery, result, view, words)
+    elif "x" in ranked[0].table:
+        yield _glass_brain(gallery, ranked, words)
+    if ranked:
+        yield _bars(gallery, ranked[0], words)
+    if kind is Kind.VECTOR and "x" not in ranked[0].table:
+        yield from _top_two(gallery, result, ranked[0])
+    if len(ranked) > 1 and "x" not in ranked[0].table:
+        yield _arcs(gallery, anatomy.names_of(result.views[view]), ranked[1], words)
 
 
-def _centroids(findings: Findings, regions: int) -> np.ndarray | None:
-    """Where the regions lie, if an atlas of as many regions is at hand and fits into the standard brain."""
-    try:
-        places = None if findings.atlas is None else findings.atlas.labels(findings.atlas_space).centroids
-    except InputError:  # The scans were all cached, and the atlas can no longer be fetched.
-        return None
-    if places is None or len(places) != regions:
-        return None
-    return None if (np.abs(places - (0, -18, 5)) > (80, 95, 85)).any() else places
-
-
-def _brain(figures: Gallery, findings: Findings, regions: Ranking, edges: Ranking, places: np.ndarray) -> Plate:
-    from nilearn.plotting import plot_glass_brain
-
-    axes = Figure(figsize=(8.6, 3.1)).add_axes((0, 0.02, 1, 0.96))
-    brain = plot_glass_brain(None, display_mode="lzr", figure=axes.figure, axes=axes, alpha=0.25, annotate=False)
-    brain.annotate(size=9)
-    best, top = edges.table.head(EDGES), regions.table.index[:SHOWN]
-    ends = np.column_stack(np.triu_indices(len(places), 1))[best.index]
-    widths = 0.6 + 2 * best["effect"].to_numpy() / (best["effect"].max() or 1)
-    x, y, z = places.T
-    views = {"l": (y, z, x <= 0), "z": (x, y, np.isfinite(x)), "r": (y, z, x >= 0)}
-    for side, (across, up, visible) in views.items():
-        pane = brain.axes[side].ax
-        for pair, width, slope in zip(ends, widths, best["slope"], strict=True):
-            if visible[pair].all():
-                colour = FOR if slope > 0 else AGAINST if slope < 0 else GREY
-                pane.plot(across[pair], up[pair], color=colour, linewidth=width, alpha=0.8, zorder=1000)
-        touched = np.unique(ends[visible[ends]])
-        pane.scatter(across[touched], up[touched], s=10, color=GREY, linewidths=0, zorder=1001)
-        for rank, region in reversed(list(enumerate(top, 1))):
-            if visible[region]:
-                at, depth = (across[region], up[region]), 1100 - 2 * rank
-                pane.scatter(*at, s=150, color=INK, edgecolors="white", linewidths=0.7, zorder=depth)
-                pane.text(*at, str(rank), color="white", size=7.5, ha="center", va="center_baseline", zorder=depth + 1)
-    caption = (
-        f"From the left, from above and from the right. Numbers are the regions' ranks; lines are the {len(best)} "
-        f"edges with the largest effect. {_signs(findings)} A side view shows its own hemisphere only."
-    )
-    return figures.add(f"brain-{regions.view}", axes, "Top regions and edges", caption)
-
-
-def _matrix(figures: Gallery, findings: Findings, view: str, edges: Ranking) -> Plate:
-    names, table = [label(name, 12) for name in names_of(findings, view)], edges.table.sort_index()
-    size = len(names)
-    signed = np.zeros((size, size))
-    signed[np.triu_indices(size, 1)] = table["effect"] * np.where(table["slope"] < 0, -1, 1)
-    named = size <= 16 and bool(findings.views[view].names)
-    room = margin(names) if named else 0.62
-    axes = canvas(3.4, left=room, right=0.95, bottom=room if named else 0.52)
-    most, extent = np.abs(signed).max() or 1, (0.5, size + 0.5, size + 0.5, 0.5)
-    picture = axes.imshow(signed + signed.T, cmap=SIGNED, vmin=-most, vmax=most, extent=extent, interpolation="none")
-    colour_bar(axes, picture, "Effect on the log-odds")
-    if named:
-        axes.set_xticks(range(1, size + 1), names, rotation=90, size=8)
-        axes.set_yticks(range(1, size + 1), names, size=8)
-    else:
-        axes.set(xlabel="Region", ylabel="Region")
-        axes.locator_params(integer=True, nbins=5)
-    return figures.add(f"edges-{view}", axes, "Effect of each edge", _signs(findings))
-
-
-def _bars(figures: Gallery, findings: Findings, ranking: Ranking, effects: np.ndarray) -> Plate:
-    best = ranking.table.head(SHOWN)
-    names, places = [label(name, 24) for name in best["name"]], np.arange(len(best))
-    axes = canvas(max(2.2, 0.8 + 0.28 * len(best)), left=margin(names))
-    signed = best["slope"].fillna(0).to_numpy() != 0
-    axes.barh(places, best["effect"], 0.65, color=np.where(signed, np.where(best["slope"] > 0, FOR, AGAINST), FAINT))
-    caption = "" if not signed.any() else _signs(findings)
-    if ranking.folds > 1:
-        axes.plot(effects[:, best.index].ravel(), np.tile(places, ranking.folds), ".", color=INK, markersize=3)
-        caption += " Dots are the folds."
-    axes.set_yticks(places, names)
-    axes.set(xlabel="Effect on the log-odds", ylim=(len(best) - 0.5, -0.5))
-    axes.locator_params("x", nbins=4)
-    axes.tick_params("y", length=0)
-    return figures.add(f"{ranking.kind}s-{ranking.view}", axes, f"Top {ranking.kind}s", caption)
-
-
-def scatter(axes: Axes, points: np.ndarray, groups: np.ndarray, names: Mapping[int, str], first: int = 0) -> None:
-    """Points that differ by group in colour and shape, with the legend above them."""
-    entries = []
-    for group, name in names.items():
-        colour, marker = COLOURS[(first + group) % len(COLOURS)], MARKERS[(first + group) % len(MARKERS)]
-        if (own := groups == group).any():
-            size = 5 if len(points) < 200 else 3.5
-            drawn = axes.plot(*points[own].T, marker, color=colour, markersize=size, markeredgewidth=0, alpha=0.75)
-            entries.append((drawn[0], label(name, 16)))
-    box, rows = axes.get_position(), min(4, (len(entries) + 2) // 3)
-    axes.set_position((box.x0, box.y0, box.width, box.height - 0.055 * rows))
-    legend(axes, entries[:12], loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderpad=0, handletextpad=0)
-
-
-def _top_two(figures: Gallery, findings: Findings, ranking: Ranking) -> list[Plate]:
-    """The two highest-ranked features whose own values are known and are not mere switches."""
-    known = {
-        str(name).casefold(): pd.to_numeric(cells, errors="coerce").astype(float)
-        for table in (findings.covariates, findings.features.get(ranking.view, pd.DataFrame()))
-        for name, cells in table.items()
-    }
-    usable = [
-        name for name in ranking.table["name"] if name.casefold() in known and known[name.casefold()].nunique() > 2
+def _key(signs: Iterable[int], words: _Words) -> list[tuple[Any, str]]:
+    """The legend's entry for each direction that occurs."""
+    texts = {1: f"Higher {words['raises']}", -1: f"Higher {words['lowers']}", 0: "No agreed direction"}
+    shown = set(signs)
+    return [
+        (Line2D([], [], color=SIGN_COLOURS[sign], linewidth=4), label(texts[sign], 42))
+        for sign in texts
+        if sign in shown
     ]
-    if len(names := usable[:2]) < 2:
-        return []
-    points = np.column_stack([known[name.casefold()] for name in names])
-    axes, classes = canvas(left=0.75), pd.Index(findings.classes).get_indexer(findings.visits["label"])
-    scatter(axes, points[:3000], classes[:3000], dict(enumerate(findings.classes)))
-    axes.set(xlabel=label(names[0], 44), ylabel=label(names[1], 36))
-    caption = f"One point for each {'of the first 3,000 visits' if len(points) > 3000 else 'visit'} with both values."
-    first, second = (list(ranking.table["name"]).index(name) + 1 for name in names)
-    return [figures.add(f"scatter-{ranking.view}", axes, f"The features ranked {first} and {second}", caption)]
 
 
-def _saliency(figures: Gallery, view: str, effects: np.ndarray) -> Plate:
-    """Channels are summed, as they may be the colours of one picture. Smoothing removes a stride's stripes."""
-    axes, mean = canvas(3.3, left=0.1, right=0.95, bottom=0.12), gaussian_filter(effects.mean(axis=0).sum(axis=0), 1)
-    picture = axes.imshow(mean / mean.max(), cmap="cividis", vmin=0, interpolation="none")
+def _top_edges(edges: Ranking, regions: int, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their regions (N, 2), their signs, and line widths that show their effects."""
+    best = edges.table.head(count)
+    widths = 0.5 + 2.5 * best["effect"].to_numpy() / (best["effect"].max() or 1)
+    return np.column_stack(np.triu_indices(regions, 1))[best.index], edges.signs[:count], widths
+
+
+def _glass_brain(gallery: Gallery, ranked: Sequence[Ranking], words: _Words) -> Markup:
+    regions = ranked[0]
+    places = regions.table.sort_index()[["x", "y", "z"]].to_numpy()
+    top, signs = places[regions.table.index[:SHOWN]], regions.signs[:SHOWN]
+    colours = [INK if len(ranked) > 1 else SIGN_COLOURS[sign] for sign in signs]
+    caption = "Numbers are the regions' ranks. A side view shows its own hemisphere only."
+    if len(ranked) > 1:
+        ends, signs, widths = _top_edges(ranked[1], len(places), EDGES)
+        caption += f" Lines are the {len(ends)} edges with the largest effect, which their width shows."
+    *views, spare = panes(2, 2, 4.3, height_ratios=(165, 195))
+    for axes, (view, title) in zip(views, anatomy.VIEWS.items(), strict=True):
+        axes.add_collection(LineCollection(anatomy.outline(view), colors=FAINT, linewidths=0.7))
+        if len(ranked) > 1:
+            lines = anatomy.projected(places[ends], view)
+            axes.add_collection(LineCollection(lines, colors=[SIGN_COLOURS[sign] for sign in signs], linewidths=widths))
+            axes.plot(*lines.reshape(-1, 2).T, ".", color=GREY, markersize=4)
+        _number(axes, anatomy.projected(top, view), colours)
+        axes.set(title=title, aspect="equal")
+        axes.margins(0.02)
+        axes.set_axis_off()
+    _mark_sides(views[-1], "LR", INK)
+    handles, texts = zip(*_key(signs, words), strict=True)
+    key = spare.legend(handles, [textwrap.fill(text, 20) for text in texts], loc="center", handlelength=1)
+    key.set_in_layout(False)
+    spare.set_axis_off()
+    title = "Top regions and edges" if len(ranked) > 1 else "Top regions"
+    return gallery.figure(f"brain-{regions.view}", views[0], f"{title} on a glass brain", caption)
+
+
+def _number(axes: Axes, points: np.ndarray, colours: Sequence[str]) -> None:
+    for rank, (point, mark, colour) in enumerate(zip(points, anatomy.spread_out(points), colours, strict=True), 1):
+        if np.isfinite(point).all():
+            axes.plot(*np.column_stack([point, mark]), ".-", color=colour, linewidth=0.8, markersize=3, zorder=3)
+            axes.plot(*mark, "o", color=colour, markersize=13, markeredgecolor="white", markeredgewidth=0.5, zorder=4)
+            axes.text(*mark, str(rank), color="white", size=9, ha="center", va="center_baseline", zorder=5)
+
+
+def _mark_sides(axes: Axes, letters: Sequence[str], colour: str) -> None:
+    for letter, x, align in zip(letters, (0.02, 0.98), ("left", "right"), strict=False):
+        axes.text(x, 0.97, letter, color=colour, weight="bold", ha=align, va="top", transform=axes.transAxes)
+
+
+def _arcs(gallery: Gallery, names: Sequence[str], edges: Ranking, words: _Words) -> Markup:
+    """Without coordinates, the regions stand in a column, where their names can be read."""
+    ends, signs, widths = _top_edges(edges, len(names), SHOWN)
+    regions, rows = np.unique(ends, return_inverse=True)
+    axes, angles = canvas(1.2 + 0.19 * len(regions)), np.linspace(0, np.pi, 40)
+    for (first, second), sign, width in zip(rows.reshape(-1, 2), signs, widths, strict=True):
+        radius = (second - first) / 2
+        axes.plot(radius * np.sin(angles), first + radius * (1 - np.cos(angles)), color=SIGN_COLOURS[sign], lw=width)
+    axes.plot(np.zeros(len(regions)), range(len(regions)), "o", color=INK, markersize=4)
+    axes.set_yticks(range(len(regions)), [label(names[region], 30) for region in regions])
+    axes.set(xticks=[], ylim=(len(regions) - 0.5, -0.5), frame_on=False)
+    axes.tick_params(length=0)
+    legend(axes, _key(signs, words))
+    caption = f"The {len(ends)} edges with the largest effect, which their width shows."
+    return gallery.figure(f"edges-{edges.view}", axes, "Top edges", caption)
+
+
+def _bars(gallery: Gallery, ranking: Ranking, words: _Words) -> Markup:
+    best, signs = ranking.table.head(SHOWN), ranking.signs[:SHOWN]
+    axes, rows = canvas(1.4 + 0.26 * len(best)), np.arange(len(best))
+    axes.barh(rows, best["effect"], 0.65, color=[SIGN_COLOURS[sign] for sign in signs])
+    entries = _key(signs, words) if best["slope"].notna().any() else []
+    if ranking.folds > 1:
+        effects = ranking.by_fold[:, best.index].ravel()
+        entries.append((axes.plot(effects, np.tile(rows, ranking.folds), ".", color=INK, markersize=3)[0], "One fold"))
+    if entries:
+        legend(axes, entries)
+    axes.set_yticks(rows, [label(name, 28) for name in best["name"]])
+    axes.set(xlabel="Effect", ylim=(len(best) - 0.5, -0.5))
+    axes.locator_params("x", nbins=3)
+    axes.tick_params("y", length=0)
+    caption = f"Bars are the mean effect on the {words['score']}."
+    return gallery.figure(f"{ranking.kind}s-{ranking.view}", axes, f"Top {ranking.noun}s", caption)
+
+
+def _top_two(gallery: Gallery, result: Result, ranking: Ranking) -> Iterator[Markup]:
+    """The two highest-ranked features whose own values are known and are not mere switches."""
+    table = result.features.get(ranking.view, pd.DataFrame())
+    varied = table.nunique().to_numpy() > 2
+    usable = [
+        (rank, place) for rank, place in enumerate(ranking.table.index, 1) if place < len(varied) and varied[place]
+    ]
+    if len(usable) < 2:
+        return
+    (first, second), columns = zip(*usable[:2], strict=True)
+    axes, groups = canvas(4.0), outcome_groups(result.visits, result.metrics["task"], result.classes)
+    points = table.iloc[:SCATTERED_VISITS, list(columns)].to_numpy(float)
+    scatter(axes, points, groups.codes[:SCATTERED_VISITS], dict(enumerate(groups.categories)))
+    axes.set(xlabel=label(ranking.table["name"][columns[0]], 44), ylabel=label(ranking.table["name"][columns[1]], 40))
+    which = f"of the first {SCATTERED_VISITS:,} visits" if len(table) > SCATTERED_VISITS else "visit"
+    caption = f"One point for each {which} with both values."
+    yield gallery.figure(f"scatter-{ranking.view}", axes, f"The features ranked {first} and {second}", caption)
+
+
+def _over_anatomy(axes: Axes, grey: np.ndarray, effects: np.ndarray, largest: float) -> Any:
+    """Small effects fade out, so that the anatomy shows."""
+    relative = effects / (largest or 1)
+    axes.imshow(grey, cmap="gray", vmin=0, vmax=1.3 * grey.max() or 1, interpolation="none")
     axes.set_axis_off()
-    colour_bar(axes, picture, "Effect, relative to the largest")
-    caption = "The mean size of each pixel's contribution to the log-odds, over the test visits, lightly smoothed."
-    return figures.add(f"saliency-{view}", axes, "Mean saliency", caption)
+    cover = (2.5 * relative - 0.4).clip(0, 0.9)
+    return axes.imshow(relative, cmap="autumn", vmin=0, vmax=1, alpha=cover, interpolation="none")
 
 
-def view_figures(figures: Gallery, findings: Findings, view: str, ranked: list[Ranking]) -> list[Plate]:
-    if (maps := fold_maps(findings, view)) is None:
-        return []
-    effects, kind = maps[0], findings.views[view].kind
-    if kind == Kind.IMAGE:
-        return [_saliency(figures, view, effects)]
-    if kind == Kind.VECTOR:
-        return [_bars(figures, findings, ranked[0], effects), *_top_two(figures, findings, ranked[0])]
-    if len(ranked) < 2:
-        return []
-    regions, edges = ranked
-    if (places := _centroids(findings, len(regions.table))) is not None:
-        return [_brain(figures, findings, regions, edges, places)]
-    return [_bars(figures, findings, regions, by_region(effects)), _matrix(figures, findings, view, edges)]
+def _mean_effects(result: Result, view: str) -> np.ndarray:
+    maps = fold_maps(result, view)
+    assert maps is not None
+    return anatomy.smoothed(maps[0].mean(axis=0))
+
+
+def _saliency(gallery: Gallery, result: Result, view: str, words: _Words) -> Markup:
+    shape, axes = result.views[view], canvas(3.5)
+    effects = anatomy.left_on_left(_mean_effects(result, view), shape)
+    caption = f"The mean size of each pixel's contribution to the {words['score']}, lightly smoothed"
+    grey = np.zeros(effects.shape)
+    if shape.background is not None:
+        grey, caption = np.array(shape.background), f"{caption}, over the template's anatomy"
+    elif view in result.pictures:
+        grey, caption = result.pictures[view].mean(axis=0), f"{caption}, over the cohort's mean image"
+    picture = _over_anatomy(axes, anatomy.left_on_left(grey, shape), effects, effects.max())
+    if shape.regions:
+        regions = anatomy.left_on_left(shape.regions["labels"], shape)
+        for region in np.unique(regions[regions > 0]):
+            axes.contour(regions == region, [0.5], colors="#56b4e9", linewidths=0.7)
+        caption += ". Blue lines outline the named regions"
+    _mark_sides(axes, anatomy.side_marks(shape), "white")
+    colour_key(axes, picture, "Effect, relative to the largest", shrink=0.8)
+    return gallery.figure(f"saliency-{view}", axes, "Mean saliency", f"{caption}.")
+
+
+def _slices(gallery: Gallery, result: Result, view: str, words: _Words) -> Markup:
+    effects, grid = _mean_effects(result, view), panes(2, 3, 4.3)
+    for axes, (height_mm, grey, layer) in zip(grid, anatomy.peak_slices(effects, result.views[view], 6), strict=False):
+        picture = _over_anatomy(axes, grey, layer, effects.max())
+        axes.set_title(f"z = {height_mm:z.0f} mm".replace("-", "\N{MINUS SIGN}"))
+        _mark_sides(axes, "LR", "white")
+    for axes in grid:
+        axes.set_axis_off()
+    colour_key(grid, picture, "Effect, relative to the largest", location="bottom", shrink=0.7)
+    caption = (
+        f"The mean size of each voxel's contribution to the {words['score']}, lightly smoothed, over the template's "
+        "anatomy. The slices pass through the largest effects."
+    )
+    return gallery.figure(f"slices-{view}", grid[0], "Effects over anatomy", caption)

@@ -1,21 +1,37 @@
-"""Figures of what a network shows of itself: embeddings, tables of weights, and distributions."""
+"""What a model shows of itself: a stack's members, embeddings, tables of weights, and distributions."""
+
+from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.manifold import TSNE
+import pandas as pd
+from markupsafe import Markup
 
-from neurobraid.report.gallery import COLOURS, INK, Gallery, Plate, canvas, colour_bar, label, margin
-from neurobraid.report.maps import scatter
-from neurobraid.results.records import Findings, Insight
+from neurobraid.report import cells, pages
+from neurobraid.report.cells import Cell
+from neurobraid.report.gallery import Gallery
+from neurobraid.report.plotting import INK, canvas, colour, colour_key, label, scatter
+
+if TYPE_CHECKING:
+    from neurobraid.results.records import Insight
+    from neurobraid.results.result import Result
 
 POINTS = 600
 FEWEST_POINTS = 8
 
 
-def _fold(findings: Findings, insight: Insight) -> str:
-    return "the test set" if len(findings.insights) == 1 else f"test fold {insight.fold}"
+def inside_the_model(gallery: Gallery, result: Result) -> list[Markup]:
+    """The blocks of the subsection, if the model showed anything."""
+    draws = (_members, _embeddings, _weights, _distributions, _facts) if result.insights else ()
+    blocks = [block for draw in draws for block in draw(gallery, result)]
+    return [pages.heading("Inside the model"), *blocks] if blocks else []
+
+
+def _fold(result: Result, insight: Insight) -> str:
+    return "the test set" if len(result.insights) == 1 else f"test fold {insight.fold}"
 
 
 def _heading(title: str) -> str:
@@ -23,65 +39,112 @@ def _heading(title: str) -> str:
     return title.replace("/", ": ", 1)
 
 
-def _embeddings(figures: Gallery, findings: Findings) -> Iterator[Plate]:
-    """One t-SNE for the views that share a space, in the largest fold: two folds' models share none."""
-    insight = max(findings.insights, key=lambda one: sum(len(labels) for _, labels in one.embeddings.values()))
+def _over_folds(values: pd.Series, places: int) -> Cell:
+    """The mean, above the range."""
+    exact = {"": values.mean(), "lowest": values.min(), "highest": values.max()}
+    spread = cells.span(values.min(), values.max(), places) if values.count() > 1 else ""
+    return Cell(cells.rounded(values.mean(), places), spread, exact)
+
+
+def _members(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    folds = [pd.DataFrame(insight.members).T for insight in result.insights if insight.members]
+    if not folds:
+        return
+    table = pd.concat(folds).reindex(columns=["score", "weight"]).astype(float)
+    rows = []
+    for name in table["weight"].groupby(level=0, sort=False).sum().sort_values(ascending=False, kind="stable").index:
+        own = table.loc[[name]]
+        weights = pd.Series(np.r_[own["weight"], np.zeros(len(folds) - len(own))])
+        weight = _over_folds(weights, 2)._replace(bar=float(np.clip(weights.mean(), 0, 1)))
+        rows.append([name, _over_folds(own["score"], 3), weight, Cell(f"{(weights > 0).sum()} of {len(folds)}")])
+    header = ["Member", f"Held-out {result.outcome.score_name}", "Weight", "Used in folds"]
+    about = (
+        "The mean over folds, above the range. Each score comes from people held out inside the training fold, who "
+        "also set the weights; the test people had no part in either."
+    )
+    yield gallery.table("members", "The members of the stack", header, rows, about)
+
+
+def _embeddings(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    """One projection for the views that share a space, in the largest fold: two folds' models share none."""
+    insight = max(result.insights, key=lambda one: sum(len(labels) for _, labels in one.embeddings.values()))
     spaces = defaultdict(list)
     for view, (values, _) in insight.embeddings.items():
         spaces[values.shape[1]].append(view)
     for views in spaces.values():
-        values, classes = (np.concatenate([insight.embeddings[view][part] for view in views]) for part in (0, 1))
+        values, labels = (np.concatenate([insight.embeddings[view][part] for view in views]) for part in (0, 1))
         sources = np.repeat(np.arange(len(views)), [len(insight.embeddings[view][1]) for view in views])
         kept = np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(values).all(axis=1)))[:POINTS]
         if len(kept) < FEWEST_POINTS or values.shape[1] < 2 or not np.ptp(values[kept], axis=0).any():
             continue
-        method = "exact" if len(kept) < 200 else "barnes_hut"
-        tsne = TSNE(perplexity=min(30, len(kept) / 4), max_iter=500, method=method, random_state=0)
-        points = tsne.fit_transform(values[kept] / np.abs(values[kept]).max())
-        caption = f"t-SNE in {_fold(findings, insight)}, with a point for each visit and view ({', '.join(views)})."
-        colourings = [("class", classes, findings.classes, 0, "Only nearness has meaning.")]
+        directions, sizes, _ = np.linalg.svd(values[kept] - values[kept].mean(axis=0), full_matrices=False)
+        shares = sizes**2 / np.sum(sizes**2)
+        caption = (
+            f"Principal components in {_fold(result, insight)}, with a point for each visit in {', '.join(views)}."
+        )
+        colourings = {"class" if result.classes else "outcome": (*_outcomes(result, labels), 0)}
         if len(views) > 1:
-            colourings.append(("view", sources, tuple(views), 2, "Views that mix are aligned."))
-        for by, groups, names, first, hint in colourings:
-            axes = canvas(left=0.35, bottom=0.35)
-            scatter(axes, points, groups[kept], dict(enumerate(names)), first)
-            axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
-            yield figures.add(f"embeddings-by-{by}", axes, f"Embeddings by {by}", f"{caption} {hint}")
+            colourings["view"] = (sources, tuple(views), 2)
+        for by, (groups, names, first_colour) in colourings.items():
+            axes = canvas(3.8)
+            scatter(axes, directions[:, :2] * sizes[:2], groups[kept], dict(enumerate(names)), first_colour)
+            x, y = (f"Component {number + 1} ({shares[number]:.0%} of the variance)" for number in range(2))
+            axes.set(xticks=[], yticks=[], xlabel=x, ylabel=y)
+            yield gallery.figure(f"embeddings-by-{by}", axes, f"The network's embeddings by {by}", caption)
 
 
-def _weights(figures: Gallery, findings: Findings) -> Iterator[Plate]:
+def _outcomes(result: Result, labels: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each point's group, and the groups' names."""
+    if result.classes:
+        return labels, result.classes
+    if labels.ndim == 2:
+        return labels[:, 1].astype(int), ("Censored", "Event seen")
+    return (labels > np.median(labels)).astype(int), ("Lower half", "Upper half")
+
+
+def _weights(gallery: Gallery, result: Result) -> Iterator[Markup]:
     """From one fold: the columns of a table, such as experts, come in another order in each."""
-    insight = findings.insights[0]
+    insight = result.insights[0]
     for title, rows in insight.weights.items():
-        if not rows or not (shares := np.nan_to_num(np.stack(list(rows.values()))).reshape(len(rows), -1)).size:
+        if not any(row.size for row in rows.values()):
             continue
-        names, columns = [label(name, 20) for name in rows], shares.shape[1]
-        axes = canvas(min(9, max(1.9, 0.7 + 0.26 * len(rows))), left=margin(names), right=0.95, bottom=0.35)
+        shares = np.nan_to_num(np.stack(list(rows.values()))).reshape(len(rows), -1)
+        axes, columns = canvas(min(9, max(2, 0.9 + 0.26 * len(rows)))), shares.shape[1]
         picture = axes.pcolormesh(np.arange(columns + 1) + 0.5, np.arange(len(rows) + 1) - 0.5, shares, cmap="Blues")
         picture.set(clim=(0, shares.max() or 1), edgecolor="white", linewidth=0.5)
-        for (row, column), share in np.ndenumerate(shares if columns <= 4 else np.empty((0, 0))):
-            colour = "white" if share > 0.6 * shares.max() else INK
-            axes.text(column + 1, row, f"{share:.2f}", ha="center", va="center", color=colour)
-        colour_bar(axes, picture, "Share")
-        axes.set_yticks(range(len(rows)), names)
-        axes.set(xticks=range(1, columns + 1, 1 + columns // 13), ylim=(len(rows) - 0.5, -0.5), frame_on=False)
+        if columns <= 4:
+            for (row, column), share in np.ndenumerate(shares):
+                ink = "white" if share > 0.6 * shares.max() else INK
+                axes.text(column + 1, row, f"{share:.2f}", ha="center", va="center", color=ink)
+        colour_key(axes, picture, "Share")
+        axes.set_yticks(range(len(rows)), [label(name, 20) for name in rows])
+        axes.set(xticks=range(1, columns + 1, 1 + columns // 9), ylim=(len(rows) - 0.5, -0.5), frame_on=False)
+        axes.set_xlabel(label(title.rpartition("/")[2], 36))
         axes.tick_params(length=0)
-        yield figures.add(f"weights-{title}", axes, _heading(title), f"In the model for {_fold(findings, insight)}.")
+        yield gallery.figure(f"weights-{title}", axes, _heading(title), f"In the model for {_fold(result, insight)}.")
 
 
-def _distributions(figures: Gallery, findings: Findings) -> Iterator[Plate]:
-    for title in dict.fromkeys(title for one in findings.insights for title in one.distributions):
-        values = np.concatenate([one.distributions.get(title, np.empty(0)).ravel() for one in findings.insights])
-        if len(values := values[np.isfinite(values)].astype(float).round(9)):
+def _distributions(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    for title in dict.fromkeys(title for one in result.insights for title in one.distributions):
+        values = np.concatenate([one.distributions.get(title, np.empty(0)).ravel() for one in result.insights])
+        values = values[np.isfinite(values)].astype(float).round(9)
+        if len(values):
             counts, edges = np.histogram(values, bins=min(30, 5 + len(values) // 10))
             axes = canvas(2.6)
-            axes.stairs(100 * counts / len(values), edges, fill=True, color=COLOURS[0])
-            axes.set(xlabel=label(_heading(title), 50), ylabel="Share (%)")
+            axes.stairs(100 * counts / len(values), edges, fill=True, color=colour(0))
+            axes.set(xlabel=label(_heading(title), 44), ylabel="Share (%)")
             axes.locator_params(nbins=5)
             caption = f"{len(values):,} values from all test folds."
-            yield figures.add(f"distribution-{title}", axes, _heading(title), caption)
+            yield gallery.figure(f"distribution-{title}", axes, _heading(title), caption)
 
 
-def panel_figures(figures: Gallery, findings: Findings) -> list[Plate]:
-    draws = (_embeddings, _weights, _distributions) if findings.insights else ()
-    return [plate for draw in draws for plate in draw(figures, findings)]
+def _facts(gallery: Gallery, result: Result) -> Iterator[Markup]:
+    table = pd.DataFrame([one.facts for one in result.insights], dtype=float).replace([np.inf, -np.inf], np.nan)
+    rows = []
+    for title, values in table.dropna(axis=1, how="all").items():
+        figures = values.quantile([0.5, 0, 1])
+        places = 0 if (figures % 1 == 0).all() else cells.decimals(figures)
+        rows.append([str(title), *(cells.number(figure, places) for figure in figures)])
+    if rows:
+        header = ["Quantity", "Median", "Lowest", "Highest"]
+        yield gallery.table("facts", "Chosen or measured inside the folds", header, rows)

@@ -1,108 +1,162 @@
 """The page of one run of a trained bundle. Where labels are given, it is an external validation as well."""
 
-import base64
-import io
-import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
-from scipy.ndimage import gaussian_filter
+import pandas as pd
+from markupsafe import Markup
 
-from neurobraid.evaluation.performance import TOO_FEW, below_chance, by_group, headcount, performance
-from neurobraid.evaluation.scores import Scores
-from neurobraid.files import write_text
-from neurobraid.report.pages import write_page
-from neurobraid.results.records import Case, Scoring
-from neurobraid.results.verdict import against_chance
-from neurobraid.results.wording import counted
+from neurobraid.report import anatomy, cells, pages, patient, sketches
+from neurobraid.report.cells import Cell
+from neurobraid.report.records import Scoring
+from neurobraid.results.wording import counted, listed
 
 CARDS = 100
 """Visits that are shown in full."""
 LINES = 2000
 """Visits that are listed."""
-PICTURE_PIXELS = 256
-FOR, AGAINST = (230, 120, 0), (60, 160, 235)
+VALIDATED = {
+    "classification": {"sensitivity": "a sensitivity", "specificity": "a specificity", "auc": "an AUC"},
+    "regression": {"mae": "a mean absolute error", "coverage": "a share of people inside their intervals"},
+    "survival": {"c_index": "a C-index"},
+}
+"""The measures of the cross-validation that go beside a prediction."""
 
-
-def _saliency(picture: np.ndarray, contribution: np.ndarray) -> list[str]:
-    """The picture alone, and under its contributions, as ``data:`` URLs."""
-    contribution = gaussian_filter(contribution, 1)  # A strided convolution leaves stripes.
-    grey = np.repeat(255 * picture.clip(0, 1)[..., None], 3, axis=2)
-    scale = np.percentile(np.abs(contribution), 99.5) or np.abs(contribution).max() or 1
-    cover = 0.85 * (np.abs(contribution) / scale).clip(0, 1)[..., None]
-    tinted = (1 - cover) * 0.75 * grey + cover * np.where(contribution[..., None] > 0, FOR, AGAINST)
-    size = [max(1, round(side * PICTURE_PIXELS / max(picture.shape))) for side in picture.shape]
-    urls = []
-    for pixels in (grey, tinted):
-        jpeg = io.BytesIO()
-        Image.fromarray(pixels.astype(np.uint8)).resize((size[1], size[0])).save(jpeg, "JPEG", quality=85)
-        urls.append("data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode())
-    return urls
-
-
-def _concerns(case: Case) -> int:
-    return sum(scan.record.concerns for scan in case.scans)
-
-
-def _validation(scoring: Scoring, folder: Path) -> dict[str, Any] | None:
-    """Write the metrics and figures of the labelled visits that the bundle has not seen, if there are any."""
-    frame, classes, name = scoring.predictions.assign(site=list(scoring.sites)), scoring.classes, scoring.model
-    if "label" not in frame:
-        return None
-    seen, known = np.array([case.seen for case in scoring.cases]), frame["label"].isin(classes).to_numpy()
-    if (tested := frame[known & ~seen]).empty:
-        return None
-
-    from neurobraid.report import curves  # Matplotlib is slow to import, and one unlabelled visit needs none of it.
-    from neurobraid.report.gallery import gallery
-
-    scores = Scores(tested, classes)
-    measures, counts = performance(scores), headcount(tested, classes)
-    outcome, verdict = against_chance(name, measures, counts["people"])
-    cautions = [] if scores.resampling.enough else [TOO_FEW]
-    if below_chance(measures):
-        cautions.append("Check that the labels mean here what they meant in training: they may be swapped.")
-    for left_out, reason in ((seen, "the bundle was trained on"), (~known & ~seen, "without a label that it knows")):
-        if left_out.any():
-            cautions.append(f"The validation leaves out {counted(int(left_out.sum()), 'visit')} {reason}.")
-    metrics = {
-        "verdict": verdict,
-        "outcome": outcome,
-        "cautions": cautions,
-        "model": name,
-        "classes": list(classes),
-        "tested": counts,
-        "resamples": scores.resampling.resamples,
-        "models": {name: measures},
-        "by_site": by_group(tested, tested["site"], classes),
-    }
-    write_text(folder / "metrics.json", json.dumps(metrics, indent=2, allow_nan=False) + "\n")
-    with gallery(folder / "figures") as figures:
-        return {"metrics": metrics, "figures": curves.performance_figures(figures, {name: scores})}
+_Row = Mapping[str, Any]
 
 
 def write_scoring(scoring: Scoring, folder: Path) -> None:
-    """Write ``report.html``, and for an external validation also ``metrics.json`` and ``figures/``."""
-    validation = _validation(scoring, folder)
-    visits = [
-        {"visit": "", "label": "", **row, "case": case, "concerns": _concerns(case), "number": number}
-        for number, (row, case) in enumerate(zip(scoring.predictions.to_dict("records"), scoring.cases, strict=True))
-    ]
-    visits.sort(key=lambda visit: (not visit["case"].unusual, not visit["concerns"]))
-    for visit in visits[:CARDS]:
-        # With two classes, orange speaks for the positive one on every card, as it does in the study's report.
-        visit["toward"] = scoring.classes[1] if len(scoring.classes) == 2 else visit["predicted"]
-        visit["sign"] = sign = 1 if visit["toward"] == visit["predicted"] else -1
-        maps = visit["case"].saliency.items()
-        visit["saliency"] = {view: _saliency(picture, sign * contribution) for view, (picture, contribution) in maps}
-    write_page(
+    """Write ``report.html``, and for an external validation also ``figures/`` and ``tables/``. Nothing is deleted."""
+    rows = scoring.predictions.to_dict("records")
+    order = sorted(range(len(rows)), key=lambda number: not scoring.flags[number])
+    cards = [_card(scoring, number, rows[number]) for number in order[:CARDS]]
+    located = any(
+        anatomy.coordinates(scoring.views[view], atlas) is not None for view, atlas in scoring.atlases.items()
+    )
+    pages.write_page(
         folder / "report.html",
         "scoring.html",
         scoring=scoring,
-        visits=visits,
-        cards=visits[:CARDS],
-        lines=visits[:LINES],
-        validation=validation,
+        visits=len(rows),
+        labelled=any(map(_label, rows)),
+        validation=_validation(scoring, folder),
+        validated=list(_validated(scoring)),
+        listing=_listing(scoring, rows, order),
+        cards=cards,
+        outlines=sketches.brain_outlines() if located else "",
+        close_odds=patient.CLOSE_ODDS,
     )
+
+
+def _validation(scoring: Scoring, folder: Path) -> dict[str, Any] | None:
+    result = scoring.validation
+    if result is None:
+        return None
+    from neurobraid.report import participants, performance, plotting  # Matplotlib is slow to import.
+    from neurobraid.report.gallery import Gallery
+
+    gallery = Gallery(folder)
+    with plotting.drawing():
+        sections = [
+            ("participants", "Participants", participants.participants(gallery, result)),
+            ("performance", "Performance", list(performance.performance(gallery, result))),
+            ("confounds", "Sites and covariates", list(performance.subgroups(gallery, result))),
+        ]
+    return {"metrics": result.metrics, "tiles": performance.tiles(result.metrics), "sections": sections}
+
+
+def _validated(scoring: Scoring) -> Iterator[Markup]:
+    """How well the bundle did in its own cross-validation."""
+    if not scoring.internal:
+        yield pages.note(
+            "The bundle holds no figures from a cross-validation, so this page cannot say how often it errs."
+        )
+        return
+    measures, figures = scoring.internal["measures"], []
+    for key, title in VALIDATED[scoring.task].items():
+        if measures.get(key, {}).get("value") is not None:
+            places = cells.decimals([measures[key]["value"]]) if key == "mae" else 2
+            figures.append(f"{title} of {cells.stated(measures[key], places)}")
+    if figures:
+        averaged = ", averaged over the classes" if len(scoring.classes) > 2 else ""
+        people = counted(scoring.internal["people"], "person")
+        yield pages.note(f"In its cross-validation in {people}, the model had {listed(figures)}{averaged}.", look="")
+    yield pages.part("bullets", [scoring.internal["verdict"], *scoring.internal["cautions"]], "note")
+
+
+def _label(row: _Row) -> str:
+    """The true outcome in words; empty where it is unknown."""
+    label = row.get("label")
+    if pd.isna(label):
+        return ""
+    text = label if isinstance(label, str) else f"{label:g}"
+    if text and "event" in row:
+        text += ", with the event" if row["event"] in (1, "1") else ", censored"
+    return text
+
+
+def _who(row: _Row) -> str:
+    return f"{row['subject']}, visit {row['visit']}" if row.get("visit") else str(row["subject"])
+
+
+def _median_time(scoring: Scoring, number: int) -> str:
+    if scoring.survival is None or not len(scoring.survival[0]):
+        return ""
+    times, curves = scoring.survival
+    fallen, places = np.flatnonzero(curves[number] <= 0.5), cells.decimals([times[-1]])
+    return cells.rounded(times[fallen[0]], places) if len(fallen) else f"beyond {cells.rounded(times[-1], places)}"
+
+
+def _call(scoring: Scoring, number: int, row: _Row, places: int) -> dict[str, str]:
+    """The prediction and what qualifies it, each by its name."""
+    if scoring.task == "classification":
+        return {"Predicted": row["predicted"], "Probability": cells.probability(row[f"p_{row['predicted']}"])}
+    if scoring.task == "regression":
+        call = {f"Predicted {scoring.label}": cells.rounded(row["predicted"], places)}
+        call["90% interval"] = cells.span(row["low"], row["high"], places)
+        return call | ({"Corrected gap": cells.rounded(row["gap"], places, signed=True)} if "gap" in row else {})
+    return {
+        f"Predicted median {scoring.label}": _median_time(scoring, number),
+        "Risk": cells.rounded(row["predicted"], 2),
+    }
+
+
+def _places(scoring: Scoring) -> int:
+    return 0 if scoring.classes else cells.decimals(scoring.predictions["predicted"])
+
+
+def _card(scoring: Scoring, number: int, row: _Row) -> dict[str, Any]:
+    return {
+        "number": number,
+        "who": _who(row),
+        "label": _label(row),
+        "call": _call(scoring, number, row, _places(scoring)),
+        "rival": patient.too_close(scoring, row),
+        "predicted": row["predicted"],
+        "blocks": patient.card(scoring, number, row),
+    }
+
+
+def _listing(scoring: Scoring, rows: list[Any], order: list[int]) -> Markup:
+    lines, places, labelled = [], _places(scoring), any(map(_label, rows))
+    for position, number in enumerate(order[:LINES]):
+        row = rows[number]
+        who = Cell(_who(row), look="text", link=f"#visit-{number}" if position < CARDS else "")
+        call = _call(scoring, number, row, places)
+        remarks = list(scoring.flags[number])
+        if patient.too_close(scoring, row):
+            remarks.append("Too close to call.")
+        if scoring.seen[number]:
+            remarks.append("The bundle was trained on it.")
+        line = {"Subject": who, **{name: text if name == "Predicted" else Cell(text) for name, text in call.items()}}
+        if labelled:
+            line["Label"] = _label(row)
+        lines.append(line | {"Flags": Cell(" ".join(remarks), look="text bad" if scoring.flags[number] else "text")})
+    about = "Flagged visits come first."
+    if len(rows) > LINES:
+        about += f" The first {LINES:,} are listed; all are in predictions.csv."
+    if len(rows) > CARDS:
+        about += f" The first {CARDS} are shown in full below. To see another, score it alone."
+    return pages.table("Visits", list(lines[0]), [list(line.values()) for line in lines], about)

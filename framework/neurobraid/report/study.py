@@ -1,53 +1,50 @@
-"""A cross-validated study's ``report.html``, with its figures as SVG and its explanations as CSV."""
+"""A cross-validated study's ``report.html``, and the files that it links to."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from neurobraid.evaluation.scores import Resampling, Scores
-from neurobraid.report import curves, explanations, methods, participants
-from neurobraid.report.gallery import gallery
-from neurobraid.report.maps import view_figures
+from neurobraid.report.explanations import explanations
+from neurobraid.report.gallery import Gallery
+from neurobraid.report.methods import methods
 from neurobraid.report.pages import write_page
-from neurobraid.report.panels import panel_figures
-from neurobraid.results import correction
-from neurobraid.results.metrics import predictions_of
-from neurobraid.results.records import Findings
+from neurobraid.report.participants import participants
+from neurobraid.report.performance import performance, subgroups, tiles
+from neurobraid.report.plotting import drawing
+from neurobraid.report.provenance import left_to_authors, provenance
+from neurobraid.results.wording import listed
+
+if TYPE_CHECKING:
+    from neurobraid.results.result import Result
 
 
-def write_report(findings: Findings, metrics: Mapping[str, Any], folder: Path) -> None:
-    """Write ``report.html``, ``figures/`` and ``explanations/``, given what ``summarise`` made of the findings."""
-    views = [view for view in findings.views if any(view in one.effects for one in findings.insights)]
-    ranked = {view: list(explanations.rankings(findings, view)) for view in views}
-    explanations.write_rankings([one for some in ranked.values() for one in some], folder / "explanations")
+def write_report(result: Result, folder: Path) -> None:
+    """Write ``report.html``, ``methods.txt``, ``references.bib``, ``figures/``, ``tables/`` and ``explanations/``.
 
-    estimates_only = Resampling(predictions_of(findings, metrics["model"]), resamples=0)
-    drawn = {
-        name: Scores(predictions_of(findings, name), findings.classes, estimates_only)
-        for name in (metrics["model"], metrics["best_baseline"])
-        if name is not None
-    }
-    with gallery(folder / "figures") as figures:
-        performance = [*curves.performance_figures(figures, drawn), *curves.forest(figures, metrics["models"])]
-        explained = {view: view_figures(figures, findings, view, ranked[view]) for view in views}
-        panels = panel_figures(figures, findings)
+    Nothing in the folder is deleted. The page links to ``qc.html``, which ``write_qc`` puts beside it.
+    """
+    gallery = Gallery(folder)
+    with drawing():
+        sections = [
+            ("participants", "Participants", participants(gallery, result)),
+            ("performance", "Performance", list(performance(gallery, result))),
+            ("confounds", "Sites and covariates", list(subgroups(gallery, result))),
+            ("explanations", "Explanations", list(explanations(gallery, result))),
+            ("methods", "Methods", methods(gallery, result)),
+            ("settings", "Models and settings", provenance(gallery, result)),
+            ("open", "Left to the authors", left_to_authors()),
+        ]
+    values = {"title": _title(result), "metrics": result.metrics, "tiles": tiles(result.metrics), "sections": sections}
+    write_page(folder / "report.html", "report.html", scored_on=result.rows[0].scored_on, **values)
 
-    write_page(
-        folder / "report.html",
-        "report.html",
-        findings=findings,
-        metrics=metrics,
-        flow=participants.flow(findings),
-        characteristics=list(participants.characteristics(findings)),
-        sites=participants.sites(findings),
-        performance=performance,
-        explained=explained,
-        ranked=ranked,
-        shown=explanations.SHOWN,
-        panels=panels,
-        idle_network=correction.idle(findings),
-        facts=explanations.facts(findings),
-        paragraphs=methods.paragraphs(findings, metrics),
-        settings=list(methods.settings(findings)),
-        versions=list(methods.versions()),
-    )
+
+def _title(result: Result) -> str:
+    label = result.settings.get("label", "label")
+    if len(result.classes) == 2:
+        subject = f"{result.classes[1]} versus {result.classes[0]}"
+    elif result.classes:
+        subject = listed(result.classes, 5)
+    else:
+        subject = f"Predicting {label}" if result.metrics["task"] == "regression" else f"Survival, by {label}"
+    return f"{result.settings['title']}: {subject}" if result.settings.get("title") else subject

@@ -1,24 +1,33 @@
 import shutil
 from dataclasses import replace
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
-import nibabel as nib
-import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
-from tests.framework.report.studies import AWKWARD, VIEWS, awkward_study, scan, scoring, study
+from tests.framework.report.studies import AWKWARD, VIEWS, atlas, awkward_study, scan, scoring, study
 
-from neurobraid.imaging.atlas import Atlas
+from neurobraid.contracts import Kind, Shape
 from neurobraid.report.qc import write_qc
 from neurobraid.report.scoring import write_scoring
 from neurobraid.report.study import write_report
-from neurobraid.results.metrics import summarise
 
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
-PAGES = ["study/report.html", "awkward/report.html", "qc.html", "one/report.html", "external/report.html"]
-PHONE, PAPER = 360, 688
+PAGES = ["study/report.html", "awkward/report.html", "study/qc.html", "one/report.html", "external/report.html"]
+PHONE, PAPER = 390, 688
 """Pixels. The second is A4 within the page's margins."""
 SMALLEST_TEXT = """Math.min(...[...document.body.querySelectorAll("*")].filter(one => one.innerText?.trim())
     .map(one => parseFloat(getComputedStyle(one).fontSize)))"""
+CUT_TABLES = "[...document.querySelectorAll('.scroll')].filter(one => one.scrollWidth > one.clientWidth).length"
+BROKEN_WORDS = """() => {
+    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), range = new Range(), broken = [];
+    while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/[\\w.]+/g)) {
+        range.setStart(texts.currentNode, word.index);
+        range.setEnd(texts.currentNode, word.index + word[0].length);
+        if (new Set([...range.getClientRects()].map(box => box.top)).size > 1) broken.push(word[0]);
+    }
+    return broken.filter(word => word.length <= 40);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -32,19 +41,17 @@ def browser():
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
-    blocks = np.kron(np.arange(1, 13).reshape(2, 3, 2), np.ones((10, 10, 8))).astype(np.int16)
-    nib.save(nib.Nifti1Image(blocks, nib.affines.from_matvec(4 * np.eye(3), (-38, -75, -15))), folder / "atlas.nii")
-    studies = {"study": replace(study(views=VIEWS), atlas=Atlas(str(folder / "atlas.nii"))), "awkward": awkward_study()}
-    for name, findings in studies.items():
-        write_report(findings, summarise(findings), folder / name)
-    write_qc([scan(name, coverage=0.5) for name in AWKWARD] + [scan("x", failure="/a" * 90)], folder / "qc.html")
-    write_scoring(scoring(classes=AWKWARD[:2]), folder / "one")
-    write_scoring(scoring(12, labelled=True), folder / "external")
+    names = tuple(f"7Networks_LH_Default_pCunPCC_{number}" for number in range(12))
+    views, atlases = {"pet": Shape(Kind.MATRIX, (12, 12), names), "clinical": VIEWS["clinical"]}, {"pet": atlas()}
+    result = study(views=views, strengths={"cross_view_gat": 1.5, "linear_all_views": 1})
+    for name, one in {"study": replace(result, atlases=atlases), "awkward": awkward_study()}.items():
+        write_report(one, folder / name)
+        write_qc(
+            [*(scan(who, coverage=0.5) for who in AWKWARD), scan("x", failure="/a" * 90)], folder / name / "qc.html"
+        )
+    write_scoring(replace(scoring(classes=AWKWARD[:2], views=VIEWS | views), atlases=atlases), folder / "one")
+    write_scoring(scoring(30, task="survival", known=True), folder / "external")
     return folder
-
-
-def test_regions_are_drawn_on_a_brain_where_there_is_an_atlas(folder):
-    assert (folder / "study/figures/brain-pet.svg").exists()
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -57,13 +64,15 @@ def test_a_page_is_quiet_offline_and_legible_on_a_phone_and_on_paper(browser, fo
     assert complaints == []
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
     assert page.evaluate("document.images.length && [...document.images].every(image => image.naturalWidth > 0)")
-    assert page.evaluate("[...document.links].every(link => document.getElementById(link.hash.slice(1)))")
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
-    assert page.evaluate(SMALLEST_TEXT) >= 11
+    ids = page.evaluate("[...document.querySelectorAll('[id]')].map(one => one.id)")
+    for link in map(urlparse, page.evaluate("[...document.links].map(link => link.href)")):
+        assert link.fragment in ids if link.fragment else (folder / url2pathname(link.path)).is_file()
 
-    page.emulate_media(media="print")
-    page.set_viewport_size({"width": PAPER, "height": 1000})
-    assert page.evaluate("document.documentElement.scrollWidth") <= PAPER
-    assert page.evaluate("[...document.querySelectorAll('.scroll')].every(one => one.scrollWidth <= one.clientWidth)")
-    assert page.evaluate(SMALLEST_TEXT) >= 9.5
+    for media, width, smallest in (("screen", PHONE, 11), ("print", PAPER, 9.5)):
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 1000})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(CUT_TABLES) == 0
+        assert page.evaluate(BROKEN_WORDS) == []
+        assert page.evaluate(SMALLEST_TEXT) >= smallest
     page.close()

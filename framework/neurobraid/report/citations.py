@@ -1,0 +1,66 @@
+"""Turns ``[@key]`` in prose into authors and years, and lists what was cited."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+
+CITATION = re.compile(r"\[(@[^\[\]]+)\]")
+"""One key or several, as in ``[@holm1979; @nadeau2003]``."""
+FIELD = re.compile(r'(\w+)\s*=\s*(?:\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}|"([^"]*)"|(\w+))')
+ACCENTS = {'"': "\u0308", "'": "\u0301", "`": "\u0300", "^": "\u0302", "~": "\u0303"}
+
+
+def cite(paragraphs: Sequence[str], entries: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    """The paragraphs with their citations spelt out, and the BibTeX entries that they cite, by key.
+
+    ``entries`` adds to the framework's own. A bracket with an unknown key is a user's text, and stays as it is.
+
+    >>> cite(["P-values were adjusted [@holm1979]."], {})[0]
+    ['P-values were adjusted (Holm, 1979).']
+    """
+    known, cited = _own_entries() | dict(entries), {}
+
+    def spelt(bracket: re.Match[str]) -> str:
+        keys = re.findall(r"@([^\s;,]+)", bracket[1])
+        if not keys or not known.keys() >= set(keys):
+            return bracket[0]
+        cited.update({key: known[key].strip() for key in keys})
+        sources = "; ".join(_authors_and_year(known[key]) for key in keys)
+        authors, _, year = sources.rpartition(", ")
+        just_named = bracket.string[: bracket.start()].rstrip().endswith(authors)
+        return f"({year if just_named else sources})"
+
+    return [CITATION.sub(spelt, paragraph) for paragraph in paragraphs], cited
+
+
+def reference(entry: str) -> str:
+    """A BibTeX entry as a line of a reference list."""
+    fields = _fields(entry)
+    source = [fields.get(name) for name in ("journal", "booktitle", "volume", "pages")]
+    parts = [_authors_and_year(entry), fields.get("title"), ", ".join(filter(None, source))]
+    line = " ".join(f"{part.rstrip('.')}." for part in parts if part)
+    return f"{line} doi:{fields['doi']}" if "doi" in fields else line
+
+
+def _own_entries() -> dict[str, str]:
+    entries = files("neurobraid.report").joinpath("references.bib").read_text(encoding="utf-8").split("\n\n")
+    return {entry[entry.index("{") + 1 : entry.index(",")]: entry for entry in entries}
+
+
+def _fields(entry: str) -> dict[str, str]:
+    return {name.lower(): _plain("".join(value)) for name, *value in FIELD.findall(entry)}
+
+
+def _plain(tex: str) -> str:
+    text = re.sub(r"""\\(["'`^~])\{?(\w)""", lambda accent: accent[2] + ACCENTS[accent[1]], tex)
+    text = re.sub(r"[{}\\]", "", text).replace("--", "\N{EN DASH}")
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def _authors_and_year(entry: str) -> str:
+    fields = _fields(entry)
+    authors = fields.get("author", "Anonymous").split(" and ")
+    surnames = [name.partition(",")[0] if "," in name else name.rpartition(" ")[2] for name in authors]
+    many = len(surnames) > 2 or surnames[-1] == "others"
+    return f"{surnames[0] + ' et al.' if many else ' and '.join(surnames)}, {fields.get('year', 'no date')}"

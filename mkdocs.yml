@@ -1,0 +1,59 @@
+site_name: neurobraid
+site_description: From brain scans and a spreadsheet to a cross-validated result and a MONAI bundle
+use_directory_urls: false  # So that the pages also open from the disk.
+
+theme:
+  name: material
+  font: false  # Nothing is fetched from the network.
+  features: [content.code.copy, navigation.sections]
+  palette: {primary: blue grey}
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [framework, plugins]
+          options:
+            filters: public
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - index.md
+  - Start:
+      - first-run.md
+  - Studies:
+      - cohort.md
+      - config.md
+      - report.md
+      - cluster.md
+  - Scans:
+      - pet.md
+      - bold.md
+      - asl.md
+      - spect.md
+      - atlases.md
+  - Extend:
+      - plugins.md
+      - contracts.md
+  - Reference:
+      - api.md
+      - methods.md
+      - measurements.md
+      - limits.md
+      - architecture.md
