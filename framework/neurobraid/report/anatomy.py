@@ -92,10 +92,12 @@ def peak_slices(volume: np.ndarray, shape: Shape, count: int) -> list[tuple[floa
 
     affine = np.array(shape.affine)
     voxel_mm = float(voxel_sizes(affine)[2])
-    anatomy, chosen = np.asarray(template_background(round(voxel_mm, 6))), []
+    anatomy = np.asarray(template_background(round(voxel_mm, 6)))
+    chosen: list[int] = []
+    areas = np.count_nonzero(anatomy > 0.1, axis=(0, 1))
     for layer in np.argsort(-np.abs(volume).max(axis=(0, 1)), kind="stable"):
         apart = all(abs(layer - other) * voxel_mm >= SLICE_GAP_MM for other in chosen)
-        if len(chosen) < count and apart and anatomy[..., layer].any():
+        if len(chosen) < count and apart and areas[layer] > 0.15 * areas.max():
             chosen.append(layer)
     return [
         (apply_affine(affine, (0, 0, layer))[2], np.rot90(anatomy[..., layer]), np.rot90(volume[..., layer]))

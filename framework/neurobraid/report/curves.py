@@ -114,9 +114,8 @@ def _confusion(gallery: Gallery, result: Result) -> Iterator[Markup]:
     people = result.scored().confusion_table()
     shares = people / people.sum(axis=1, keepdims=True).clip(1e-9)
     names, size, axes = [label(name, 16) for name in result.classes], len(people), canvas(3.6)
-    colour_key(
-        axes, axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolor="white"), "Share of the true class"
-    )
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolor="white")
+    colour_key([axes], "Blues", 1, "Share of the true class")
     whole = np.allclose(people, people.round())
     if size <= NAMED_CLASSES:
         for (true, called), count in np.ndenumerate(people):
@@ -187,13 +186,18 @@ def _residuals(gallery: Gallery, result: Result) -> Iterator[Markup]:
     (frame, which), axes = _points(result), canvas(4.3)
     errors = frame["predicted"] - frame["label"]
     axes.axhline(0, color=GREY, linewidth=1)
-    entries = [(_dots(axes, frame["label"], errors), "A visit")]
-    caption = f"A point for {which}. Any model pulls towards the mean, so the errors fall as the true value rises."
+    entries = [(_dots(axes, frame["label"], errors), "Error")]
+    caption = f"A point for {which}. "
+    caption += "Any model pulls towards the mean: it overshoots low values, and undershoots high ones."
     if "gap" in frame:
         corrected = axes.plot(frame["label"], frame["gap"], "^", color=colour(1), markersize=3.5, mew=0, alpha=0.6)
-        entries.append((corrected[0], "Its corrected gap"))
+        entries.append((corrected[0], "Corrected gap"))
         caption += " The corrected gap has that trend removed, as fitted on training people."
-    legend(axes, entries)
+        gap = result.metrics["models"][result.metrics["model"]]["gap"]
+        if gap:
+            before, after = (cells.rounded(gap[when]["value"], 2) for when in ("before", "after"))
+            caption += f" Its correlation with the true value is {after}, where the errors' is {before}."
+        legend(axes, entries)
     axes.set(xlabel=f"True {_label_name(result)}", ylabel="Predicted less true")
     yield gallery.figure("residuals", axes, "Residuals", caption)
 

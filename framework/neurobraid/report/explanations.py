@@ -97,7 +97,7 @@ def _top(gallery: Gallery, result: Result, ranking: Ranking, words: dict[str, st
         ]
     }
     if "x" in best:
-        columns["MNI x, y, z"] = [_position(*place) for place in best[["x", "y", "z"]].to_numpy()]
+        columns["MNI"] = [_position(*place) for place in best[["x", "y", "z"]].to_numpy()]
     looks = {1: "for", -1: "against", 0: ""}
     columns["Effect"] = [
         cells.number(effect, places)._replace(bar=effect / largest, look=looks[sign])
@@ -127,4 +127,6 @@ def _top(gallery: Gallery, result: Result, ranking: Ranking, words: dict[str, st
 
 
 def _position(x: float, y: float, z: float) -> Cell:
-    return Cell("" if np.isnan(x) else ", ".join(cells.rounded(mm, 0) for mm in (x, y, z)))
+    return Cell(
+        "" if np.isnan(x) else ", ".join(cells.rounded(mm, 0) for mm in (x, y, z)), exact={"x": x, "y": y, "z": z}
+    )

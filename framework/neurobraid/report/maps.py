@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from markupsafe import Markup
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
@@ -29,6 +30,7 @@ from neurobraid.report.plotting import (
     legend,
     panes,
     scatter,
+    two_lines,
 )
 from neurobraid.report.rankings import SHOWN, Ranking, fold_maps
 
@@ -39,6 +41,7 @@ EDGES = 30
 """On a glass brain."""
 SCATTERED_VISITS = 3000
 SIGN_COLOURS = {1: RAISES, -1: LOWERS, 0: GREY}
+HEAT = "autumn"
 
 _Words = Mapping[str, str]
 
@@ -54,12 +57,12 @@ def view_figures(
         yield _slices(gallery, result, view, words)
     elif "x" in ranked[0].table:
         yield _glass_brain(gallery, ranked, words)
-    if ranked:
+    else:
         yield _bars(gallery, ranked[0], words)
-    if kind is Kind.VECTOR and "x" not in ranked[0].table:
-        yield from _top_two(gallery, result, ranked[0])
-    if len(ranked) > 1 and "x" not in ranked[0].table:
-        yield _arcs(gallery, anatomy.names_of(result.views[view]), ranked[1], words)
+        if kind is Kind.VECTOR:
+            yield from _top_two(gallery, result, ranked[0])
+        elif len(ranked) > 1:
+            yield _arcs(gallery, anatomy.names_of(result.views[view]), ranked[1], words)
 
 
 def _key(signs: Iterable[int], words: _Words) -> list[tuple[Any, str]]:
@@ -119,7 +122,7 @@ def _number(axes: Axes, points: np.ndarray, colours: Sequence[str]) -> None:
 
 def _mark_sides(axes: Axes, letters: Sequence[str], colour: str) -> None:
     for letter, x, align in zip(letters, (0.02, 0.98), ("left", "right"), strict=False):
-        axes.text(x, 0.97, letter, color=colour, weight="bold", ha=align, va="top", transform=axes.transAxes)
+        axes.text(x, 0.97, letter, color=colour, size=11, ha=align, va="top", transform=axes.transAxes)
 
 
 def _arcs(gallery: Gallery, names: Sequence[str], edges: Ranking, words: _Words) -> Markup:
@@ -131,7 +134,7 @@ def _arcs(gallery: Gallery, names: Sequence[str], edges: Ranking, words: _Words)
         radius = (second - first) / 2
         axes.plot(radius * np.sin(angles), first + radius * (1 - np.cos(angles)), color=SIGN_COLOURS[sign], lw=width)
     axes.plot(np.zeros(len(regions)), range(len(regions)), "o", color=INK, markersize=4)
-    axes.set_yticks(range(len(regions)), [label(names[region], 30) for region in regions])
+    axes.set_yticks(range(len(regions)), [label(names[region], 38) for region in regions])
     axes.set(xticks=[], ylim=(len(regions) - 0.5, -0.5), frame_on=False)
     axes.tick_params(length=0)
     legend(axes, _key(signs, words))
@@ -141,7 +144,7 @@ def _arcs(gallery: Gallery, names: Sequence[str], edges: Ranking, words: _Words)
 
 def _bars(gallery: Gallery, ranking: Ranking, words: _Words) -> Markup:
     best, signs = ranking.table.head(SHOWN), ranking.signs[:SHOWN]
-    axes, rows = canvas(1.4 + 0.26 * len(best)), np.arange(len(best))
+    axes, rows = canvas(1.5 + 0.32 * len(best)), np.arange(len(best))
     axes.barh(rows, best["effect"], 0.65, color=[SIGN_COLOURS[sign] for sign in signs])
     entries = _key(signs, words) if best["slope"].notna().any() else []
     if ranking.folds > 1:
@@ -149,7 +152,7 @@ def _bars(gallery: Gallery, ranking: Ranking, words: _Words) -> Markup:
         entries.append((axes.plot(effects, np.tile(rows, ranking.folds), ".", color=INK, markersize=3)[0], "One fold"))
     if entries:
         legend(axes, entries)
-    axes.set_yticks(rows, [label(name, 28) for name in best["name"]])
+    axes.set_yticks(rows, [two_lines(name) for name in best["name"]])
     axes.set(xlabel="Effect", ylim=(len(best) - 0.5, -0.5))
     axes.locator_params("x", nbins=3)
     axes.tick_params("y", length=0)
@@ -176,13 +179,11 @@ def _top_two(gallery: Gallery, result: Result, ranking: Ranking) -> Iterator[Mar
     yield gallery.figure(f"scatter-{ranking.view}", axes, f"The features ranked {first} and {second}", caption)
 
 
-def _over_anatomy(axes: Axes, grey: np.ndarray, effects: np.ndarray, largest: float) -> Any:
+def _over_anatomy(axes: Axes, grey: np.ndarray, effects: np.ndarray, largest: float) -> None:
     """Small effects fade out, so that the anatomy shows."""
     relative = effects / (largest or 1)
-    axes.imshow(grey, cmap="gray", vmin=0, vmax=1.3 * grey.max() or 1, interpolation="none")
-    axes.set_axis_off()
-    cover = (2.5 * relative - 0.4).clip(0, 0.9)
-    return axes.imshow(relative, cmap="autumn", vmin=0, vmax=1, alpha=cover, interpolation="none")
+    cover, dimmed = (3 * relative - 0.8).clip(0, 0.9)[..., None], 0.8 * grey[..., None].clip(0) / (grey.max() or 1)
+    axes.imshow((1 - cover) * dimmed + cover * colormaps[HEAT](relative)[..., :3], interpolation="none")
 
 
 def _mean_effects(result: Result, view: str) -> np.ndarray:
@@ -200,28 +201,29 @@ def _saliency(gallery: Gallery, result: Result, view: str, words: _Words) -> Mar
         grey, caption = np.array(shape.background), f"{caption}, over the template's anatomy"
     elif view in result.pictures:
         grey, caption = result.pictures[view].mean(axis=0), f"{caption}, over the cohort's mean image"
-    picture = _over_anatomy(axes, anatomy.left_on_left(grey, shape), effects, effects.max())
+    _over_anatomy(axes, anatomy.left_on_left(grey, shape), effects, effects.max())
     if shape.regions:
         regions = anatomy.left_on_left(shape.regions["labels"], shape)
         for region in np.unique(regions[regions > 0]):
             axes.contour(regions == region, [0.5], colors="#56b4e9", linewidths=0.7)
         caption += ". Blue lines outline the named regions"
+    axes.set_axis_off()
     _mark_sides(axes, anatomy.side_marks(shape), "white")
-    colour_key(axes, picture, "Effect, relative to the largest", shrink=0.8)
-    return gallery.figure(f"saliency-{view}", axes, "Mean saliency", f"{caption}.")
+    colour_key([axes], HEAT, 1, "Effect, relative to the largest", shrink=0.8)
+    return gallery.figure(f"saliency-{view}", axes, "Mean saliency", f"{caption}. Small effects are not drawn.")
 
 
 def _slices(gallery: Gallery, result: Result, view: str, words: _Words) -> Markup:
-    effects, grid = _mean_effects(result, view), panes(2, 3, 4.3)
+    effects, grid = _mean_effects(result, view), panes(2, 3, 4.6)
     for axes, (height_mm, grey, layer) in zip(grid, anatomy.peak_slices(effects, result.views[view], 6), strict=False):
-        picture = _over_anatomy(axes, grey, layer, effects.max())
+        _over_anatomy(axes, grey, layer, effects.max())
         axes.set_title(f"z = {height_mm:z.0f} mm".replace("-", "\N{MINUS SIGN}"))
         _mark_sides(axes, "LR", "white")
     for axes in grid:
         axes.set_axis_off()
-    colour_key(grid, picture, "Effect, relative to the largest", location="bottom", shrink=0.7)
+    colour_key(list(grid), HEAT, 1, "Effect, relative to the largest", location="bottom", shrink=0.7)
     caption = (
         f"The mean size of each voxel's contribution to the {words['score']}, lightly smoothed, over the template's "
-        "anatomy. The slices pass through the largest effects."
+        "anatomy. The slices pass through the largest effects, and small ones are not drawn."
     )
     return gallery.figure(f"slices-{view}", grid[0], "Effects over anatomy", caption)

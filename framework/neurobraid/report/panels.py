@@ -42,7 +42,7 @@ def _heading(title: str) -> str:
 def _over_folds(values: pd.Series, places: int) -> Cell:
     """The mean, above the range."""
     exact = {"": values.mean(), "lowest": values.min(), "highest": values.max()}
-    spread = cells.span(values.min(), values.max(), places) if values.count() > 1 else ""
+    spread = cells.span(values.min(), values.max(), places) if values.max() > values.min() else ""
     return Cell(cells.rounded(values.mean(), places), spread, exact)
 
 
@@ -116,7 +116,7 @@ def _weights(gallery: Gallery, result: Result) -> Iterator[Markup]:
             for (row, column), share in np.ndenumerate(shares):
                 ink = "white" if share > 0.6 * shares.max() else INK
                 axes.text(column + 1, row, f"{share:.2f}", ha="center", va="center", color=ink)
-        colour_key(axes, picture, "Share")
+        colour_key([axes], "Blues", shares.max() or 1, "Share")
         axes.set_yticks(range(len(rows)), [label(name, 20) for name in rows])
         axes.set(xticks=range(1, columns + 1, 1 + columns // 9), ylim=(len(rows) - 0.5, -0.5), frame_on=False)
         axes.set_xlabel(label(title.rpartition("/")[2], 36))

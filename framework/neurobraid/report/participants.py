@@ -34,7 +34,9 @@ def outcome_groups(visits: pd.DataFrame, task: str, classes: Sequence[str] = ())
         return pd.Categorical(visits["event"].map({0: "Censored", 1: "Event seen"}), ["Censored", "Event seen"])
     labels = pd.to_numeric(visits["label"], errors="coerce")
     median = labels.median()
-    return pd.cut(labels, [-np.inf, median, np.inf], labels=[f"Up to {brief(median)}", f"Above {brief(median)}"]).array
+    return pd.cut(
+        labels, [-np.inf, median, np.inf], labels=[f"Label up to {brief(median)}", f"Label above {brief(median)}"]
+    ).array
 
 
 def makeup(counts: Mapping[str, Any]) -> str:

@@ -16,7 +16,7 @@ from neurobraid.results.wording import counted
 if TYPE_CHECKING:
     from neurobraid.results.result import Result
 
-CALIBRATION = ("brier", "integrated_brier", "calibration_slope", "calibration_intercept", "bias", "interval_width")
+CALIBRATION = ("brier", "calibration_slope", "calibration_intercept", "bias", "interval_width")
 """The measures that get a table of their own."""
 LISTED_FOLDS = 50
 
@@ -33,6 +33,8 @@ def performance(gallery: Gallery, result: Result) -> Iterator[Markup]:
     """The blocks of the section on performance."""
     metrics = result.metrics
     further = [key for key in metrics["measures"] if key not in _headline(metrics)]
+    if not _averages_folds(metrics):  # The headline is then the pooled figure.
+        further = [key for key in further if not key.startswith("pooled")]
     calibration = [key for key in further if key in CALIBRATION]
     yield _measures(gallery, metrics, "Performance on people who were held out", _headline(metrics), _reading(metrics))
     yield from _beside_internal(gallery, metrics)
@@ -100,6 +102,10 @@ def _reading(metrics: _Metrics) -> str:
     if guess:
         error = cells.rounded(guess["mae"]["value"], _digits(metrics))
         sentences.append(f"Guessing the training mean for everyone gives an MAE of {error}.")
+    reference = models[metrics["model"]].get("reference_brier")
+    if reference:
+        score = cells.rounded(reference["value"])
+        sentences.append(f"A lower Brier score is better; one Kaplan-Meier curve for everyone scores {score}.")
     if len({row["people"] for row in models.values()}) > 1:
         sentences.append("A row is scored only on the people who have what it reads.")
     if any(row["needs_more"] for row in models.values()):
@@ -116,10 +122,7 @@ def _calibration_reading(metrics: _Metrics) -> str:
     slope = "A slope of 1 is ideal; below 1, the predictions are too extreme."
     if metrics["task"] == "classification":
         return f"A lower Brier score is better. {slope} An intercept of 0 is ideal; below 0, they are too high."
-    if metrics["task"] == "regression":
-        return f"{slope} The bias is the mean of predicted less true."
-    reference = metrics["models"][metrics["model"]]["reference_brier"]["value"]
-    return f"Lower is better. One Kaplan-Meier curve for everyone scores {cells.rounded(reference)}."
+    return f"{slope} An error is the prediction less the true value."
 
 
 def _measures(gallery: Gallery, metrics: _Metrics, title: str, keys: list[str], about: str) -> Markup:
@@ -174,12 +177,12 @@ def _difference(metrics: _Metrics, comparison: _Metrics) -> list[Cell]:
 def _comparisons(gallery: Gallery, metrics: _Metrics) -> Iterator[Markup]:
     if not metrics["comparisons"]:
         return
-    verdicts = {1: "better", 0: "no difference shown", -1: "worse"}
+    verdicts = {1: "the model is better", 0: "no difference shown", -1: "the model is worse"}
     rows = [
         [_model(metrics, name), *_difference(metrics, one), cells.p_value(one["p_holm"]), verdicts[one["direction"]]]
         for name, one in metrics["comparisons"].items()
     ]
-    header = ["Compared with", "People", f"Difference in {_title(metrics)}", "p", "Adjusted p", "The model is"]
+    header = ["Compared with", "People", f"Difference in {_title(metrics)}", "p", "Adjusted p", "Finding"]
     sign = "positive" if metrics["measures"][metrics["measure"]]["higher_is_better"] else "negative"
     about = (
         f"On the people whom both scored. A {sign} difference favours {metrics['model']}. Holm's method adjusts p "

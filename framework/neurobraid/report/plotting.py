@@ -1,15 +1,17 @@
 """The one style of all figures, and the pieces that they share."""
 
 import logging
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from matplotlib import style
+from matplotlib import colormaps, style
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -25,6 +27,8 @@ WIDTH = 4.2
 """Inches. At this width the text is legible on a phone, and two figures fit across a page."""
 LEGEND_LETTERS = 46
 """That fit across a figure."""
+KEY_STEPS = 40
+"""Of a colour bar. Matplotlib draws one with more as a raster, which is slow."""
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -64,6 +68,16 @@ def label(text: object, most: int = 28) -> str:
     """A user's text as one short line. SVG cannot hold control characters."""
     line = "".join(letter if letter.isprintable() else " " for letter in str(text))
     return line if len(line) <= most else f"{line[: most // 2]}…{line[-(most // 2 - 1) :]}"
+
+
+def two_lines(name: str, width: int = 26) -> str:
+    """A long name, broken at the space or underscore that is nearest to its middle."""
+    text = label(name, 2 * width)
+    breaks = [found.end() for found in re.finditer(r"[\s_]", text)]
+    if len(text) <= width or not breaks:
+        return label(text, width)
+    middle = min(breaks, key=lambda place: abs(2 * place - len(text)))
+    return f"{label(text[:middle], width).rstrip()}\n{label(text[middle:], width)}"
 
 
 def panes(rows: int, columns: int, height: float, **options: Any) -> np.ndarray:
@@ -112,8 +126,8 @@ def scatter(axes: Axes, points: np.ndarray, groups: np.ndarray, names: Mapping[i
         legend(axes, entries[:12])
 
 
-def colour_key(axes: Any, picture: Any, title: str, **options: Any) -> None:
-    """A colour bar beside one axes, or several."""
-    key = ScalarMappable(picture.norm, picture.cmap)  # Opaque, also for a picture that is not.
-    bar = picture.figure.colorbar(key, ax=axes, label=title, ticks=MaxNLocator(4), **options)
-    bar.outline.set_visible(False)
+def colour_key(beside: list[Axes], colours: str, top: float, title: str, **options: Any) -> None:
+    """A colour bar for a colour map that runs from 0 to ``top``."""
+    key = ScalarMappable(Normalize(0, top), colormaps[colours].resampled(KEY_STEPS))
+    bar = beside[0].figure.colorbar(key, ax=beside, label=title, ticks=MaxNLocator(4), **options)
+    bar.ax.set_frame_on(False)

@@ -138,9 +138,9 @@ def test_a_volume_is_explained_in_mni_space_by_slices_and_named_regions(tmp_path
     assert peak == pytest.approx([-20, 5, 30], abs=3)
     assert "1. r5 \N{MINUS SIGN}20, 23, 31" in text
     assert f"z = {peak[2]:.0f} mm" in words_in(tmp_path / "figures/slices-t1.svg")
-    layers = re.findall(r"base64,\s*([^\"]+)", (tmp_path / "figures/slices-t1.svg").read_text())[1:12:2]
-    cover = sum(np.asarray(Image.open(io.BytesIO(base64.b64decode(layer))), int)[..., 3] for layer in layers)
-    assert cover.sum(axis=0).argmax() < size[0] / 2
+    layers = re.findall(r"base64,\s*([^\"]+)", (tmp_path / "figures/slices-t1.svg").read_text())[:6]
+    pixels = sum(np.asarray(Image.open(io.BytesIO(base64.b64decode(layer))), int) for layer in layers)
+    assert (pixels[..., 0] - pixels[..., 2]).sum(axis=0).argmax() < size[0] / 2
 
 
 def test_users_text_stays_text_in_the_page_the_figures_and_the_file_names(tmp_path):
