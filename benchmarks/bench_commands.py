@@ -14,9 +14,8 @@ from tests.running import matrix_cohort, matrix_views, train
 from benchmarks.cohorts import bundle_command, timed
 from benchmarks.measuring import compare
 from neurobraid.cohort.table import Cohort
-from neurobraid.data.cache import Cache
-from neurobraid.data.extraction import extract
-from neurobraid.data.views import make_view
+from neurobraid.data.loading import load_dataset
+from neurobraid.data.view_settings import make_view
 from neurobraid.data.workers import Workers
 from neurobraid.errors import Problems
 from neurobraid.imaging.atlas import Atlas
@@ -52,7 +51,7 @@ def caching(title: str, table: Path, specs: dict[str, dict[str, str]], atlas: At
     def reading(cache: Callable[[], str]) -> Callable[[], dict]:
         def work() -> dict:
             cohort = Cohort(read_table(table), "subject", [], Problems())
-            return extract(cohort, views, Cache(table.parent / cache()), Workers(1), table.parent).inputs
+            return load_dataset(cohort, views, table.parent / cache(), Workers(1), table.parent)[0].inputs
 
         return work
 

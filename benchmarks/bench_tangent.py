@@ -4,7 +4,7 @@ The reference means differ: ours is the arithmetic mean of shrunk correlations, 
 Ledoit-Wolf covariances. Our time includes choosing the penalty; the peer's is fixed.
 """
 
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,11 @@ from nilearn.connectome import ConnectivityMeasure
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
-from tests.plugins.models.folds import CPU, fitter_of, recipe_of, visits_of
+from tests.plugins.models.folds import estimator_of, visits_of
 
 from benchmarks.cohorts import public_data
 from benchmarks.measuring import compare
-from neurobraid.data.views import make_view
-from neurobraid.training.preprocessing import Preprocessing
+from neurobraid.data.view_settings import make_view
 
 folder = public_data() / "abide"
 table = pd.read_csv(folder / "cohort.csv")
@@ -31,12 +30,8 @@ def ours() -> float:
     matrices = torch.empty(len(series), 200, 200)
     for row, each in enumerate(series):
         matrices[row] = view.connectome.build(torch.from_numpy(each))
-    visits, steps = visits_of({"bold": matrices}, labels), Preprocessing({"bold": view}, 0)
-    training = steps.fit(visits.take(torch.from_numpy(known)), Path())
-    fit = fitter_of(training).fit(recipe_of("linear", training))
-    return roc_auc_score(
-        labels[new], fit.probabilities(steps.transform(visits.take(torch.from_numpy(new)), Path()), CPU)[:, 1]
-    )
+    visits = replace(visits_of({"bold": matrices}, labels), views={"bold": view})
+    return estimator_of("linear", visits).fit(visits[known]).score(visits[new])
 
 
 def peer() -> float:

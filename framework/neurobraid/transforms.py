@@ -9,13 +9,12 @@ from neurobraid.imaging import (
     AverageRegionsd,
     Parcellate,
     Parcellated,
-    ReadVolume,
-    ReadVolumed,
     Register,
     Registerd,
     ToTemplate,
     ToTemplated,
 )
+from neurobraid.imaging.reading import ReadVolume, ReadVolumed
 
 __all__ = [
     "AverageRegions",

@@ -69,20 +69,21 @@ def test_a_local_worker_that_dies_gives_one_line():
 RANKS = """
 import sys, torch
 from monai.bundle import run
-from neurobraid.training.engine import Trainer
-step, kept = Trainer.step, []
+from neurobraid.training.engine import FoldTrainer
+step, kept = FoldTrainer.step, []
 
 def recording(trainer, batch):
-    step(trainer, batch)
+    output = step(trainer, batch)
     if not kept:
         kept.append([parameter.grad for parameter in trainer.network.parameters()])
         torch.save(kept[0], f"{sys.argv[2]}.gradients{__import__('os').environ.get('RANK', '')}")
+    return output
 
-Trainer.step = recording
+FoldTrainer.step = recording
 try:
     run(**eval(sys.argv[1]), output_dir=sys.argv[2])
 finally:
-    Trainer.step = step
+    FoldTrainer.step = step
 """
 
 

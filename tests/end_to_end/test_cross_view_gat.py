@@ -44,7 +44,7 @@ def test_everyone_is_scored_and_tensorboard_shows_reconstructions_and_attention(
     predictions = read(run / "predictions.csv")
     assert len(predictions) == 48
     assert (predictions.label == predictions.predicted).mean() > 0.9
-    tags = EventAccumulator(str(run / "tensorboard" / "repeat0_fold0")).Reload().Tags()
+    tags = EventAccumulator(str(run / "tensorboard" / "fold0")).Reload().Tags()
     assert "Input beside reconstruction/image" in tags["images"]
     assert "Attention on similar patients/clinical" in tags["histograms"]
     assert {"loss/contrastive", "loss/diagonal", "autoencoder of image/error"} <= set(tags["scalars"])
@@ -89,7 +89,7 @@ def test_no_patients_own_row_is_in_the_bundle(run, cohort):
 
 def test_saliency_finds_the_planted_corner(cohort, tmp_path, monkeypatch):
     seen = []
-    monkeypatch.setattr("neurobraid.workflows.reporting.write_report", lambda findings, *_: seen.append(findings))
+    monkeypatch.setattr("neurobraid.report.study.write_report", lambda findings, *_: seen.append(findings))
     train(cohort, tmp_path, **STUDY | {"model": MODEL | {"linear_path": True, "use_network": False}})
     effects = seen[0].insights[0].effects
     assert effects["image"][0, 4:14, 4:14].mean() > 5 * effects["image"][0, 18:, 18:].mean()
@@ -124,12 +124,14 @@ def test_with_no_network_the_message_gives_both_ways_out(cohort, tmp_path, monke
         train(cohort, tmp_path, "cross_view_gat", views=VIEWS, **QUICK)
 
 
-def test_the_images_contribution_is_what_the_score_loses_without_it(run, tmp_path, monkeypatch):
+def test_two_images_contributions_differ_as_the_scores_do(run, tmp_path, monkeypatch):
     seen = []
-    monkeypatch.setattr("neurobraid.workflows.inference.write_scoring", lambda scoring, _: seen.append(scoring))
+    monkeypatch.setattr(
+        "neurobraid.study.scoring.write_scoring", lambda scoring, _: seen.extend(map(scoring.explain, (0, 1)))
+    )
     table = pd.read_csv(path := write_cohort(tmp_path / "new", people=4, seed=1)).loc[[1, 1]]
-    table.assign(subject=["with", "without"], image=["1.png", None]).to_csv(path, index=False)
+    table.assign(subject=["ill", "well"], image=["1.png", "0.png"]).to_csv(path, index=False)
     scored = infer(run / "bundle", path, tmp_path / "out")
-    log_odds = np.log(scored.p_1 / scored.p_0) * (1 if scored.predicted[0] == "1" else -1)
-    (driver,) = (driver for driver in seen[0].cases[0].drivers if driver.view == "image")
-    assert driver.contribution == pytest.approx(log_odds[0] - log_odds[1], abs=1e-3)
+    log_odds, (ill, well) = np.log(scored.p_1 / scored.p_0), (case.contributions["image"].sum() for case in seen)
+    assert [case.score for case in seen] == pytest.approx(list(log_odds), abs=1e-3)
+    assert ill - well == pytest.approx(log_odds[0] - log_odds[1], abs=1e-3)

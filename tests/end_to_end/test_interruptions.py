@@ -20,7 +20,7 @@ STUDY = QUICK | matrix_views("a", "b") | {"baselines": ["network"]}
 KILLER = """
 import os, pathlib, signal, sys
 from monai.bundle import run
-import neurobraid.workflows.training, torch._dynamo
+import neurobraid.study.study, neurobraid.report.study, torch._dynamo
 replace, settings, folder = pathlib.Path.replace, eval(sys.argv[1]), sys.argv[2]
 
 def attempt(fatal_write):
@@ -101,7 +101,7 @@ def test_a_disk_that_fills_while_curves_are_written_gives_one_line(tmp_path):
     resource = pytest.importorskip("resource")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     with pytest.raises(SystemExit, match="the disk is full"), ExitStack() as stack, exiting():
-        board = Board(tmp_path, ["a", "b"], {})
+        board = Board(tmp_path, {})
         stack.callback(resource.setrlimit, resource.RLIMIT_FSIZE, before)
         resource.setrlimit(resource.RLIMIT_FSIZE, (500, before[1]))
         board.panels(Panels(pictures={"noise": torch.rand(2, 64, 64)}), 0)

@@ -17,7 +17,7 @@ from tests.running import fold_aucs, free_port
 
 from neurobraid import limits
 from neurobraid.simulation.brain import AFFECTED
-from neurobraid.workflows.config import TrainConfig
+from neurobraid.study.config import StudyConfig
 
 BLOCK = re.compile(r"(?:Write `([^`]+)`:\s+)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -25,7 +25,7 @@ PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 def served_tags(arguments):
     """What a real TensorBoard server, on the loopback address, offers of the study's first fold."""
-    port, opener, run = free_port(), build_opener(ProxyHandler({})), "a/tensorboard/repeat0_fold0"
+    port, opener, run = free_port(), build_opener(ProxyHandler({})), "a/tensorboard/fold0"
     command = [sys.executable, "-m", "tensorboard.main", *arguments, "--host=127.0.0.1", f"--port={port}"]
     with subprocess.Popen([*command, "--load_fast=false"], stderr=subprocess.DEVNULL) as server:
         try:
@@ -97,7 +97,7 @@ def test_init_never_writes_into_a_folder_that_is_in_use(tmp_path):
 def test_the_reference_lists_every_config_key_and_no_other():
     tables = (ROOT / "docs/config.md").read_text().split("## A view")[0]
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", tables, re.MULTILINE))
-    assert set(re.findall(r"`(\w+)`", first_cells)) == set(TrainConfig.model_fields)
+    assert set(re.findall(r"`(\w+)`", first_cells)) == set(StudyConfig.model_fields)
 
 
 def test_the_stated_limits_are_the_real_ones():

@@ -8,10 +8,10 @@ import torch
 from monai.bundle import load
 from sklearn.metrics import roc_auc_score
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tests.plugins.models.folds import fitter_of, recipe_of, visits_of
+from tests.plugins.models.folds import estimator_of, visits_of
 from tests.running import QUICK, fold_aucs, infer, matrix_cohort, matrix_views, noisy, read, train, write_matrices
 
-from neurobraid.data import visits
+from neurobraid.data import storage
 
 STUDY = matrix_views("a", "b") | {"folds": "fold", "epochs": 2}
 
@@ -40,9 +40,11 @@ def test_a_run_writes_out_of_fold_predictions_for_every_row(run):
     assert list(predictions) == ["subject", "model", "repeat", "fold", "label", "predicted", "p_0", "p_1"]
     assert list(predictions.model.unique()) == [
         *("mx_arm", "linear_a", "linear_b", "linear_all_views", "svm_a", "svm_all_views"),
-        *("covariates", "linear_path", "network"),
+        *("covariates", "linear_path", "network", "mx_arm_plus_covariates"),
     ]
-    assert (predictions.groupby("model").subject.nunique() == 39).all()
+    scored = predictions.groupby("model").subject.nunique()
+    assert scored.pop("linear_b") == 38
+    assert (scored == 39).all()
     assert len(predictions.merge(splits.query("role == 'test'"), on=["subject", "fold"])) == len(predictions)
     by_fold = [roc_auc_score(fold.label == "1", fold.p_1) for _, fold in own(run).groupby("fold")]
     assert fold_aucs(run)["mx_arm"] == pytest.approx(np.mean(by_fold))
@@ -61,13 +63,13 @@ def test_the_explanation_finds_the_planted_edges(run):
 
 
 def test_tensorboard_has_every_panel_for_each_fold(run):
-    assert {path.name for path in (run / "tensorboard").iterdir()} == {"repeat0_fold0", "repeat0_fold1", "final"}
-    events = EventAccumulator(str(run / "tensorboard" / "repeat0_fold1")).Reload()
+    assert {path.name for path in (run / "tensorboard").iterdir()} == {"fold0", "fold1", "final"}
+    events = EventAccumulator(str(run / "tensorboard" / "fold1")).Reload()
     losses = {f"loss/{name}" for name in ("classification", "alignment", "reconstruction", "total")}
     assert losses | {"validation/auc", "learning_rate"} <= set(events.Tags()["scalars"])
     assert {"Expert weights/adapter layer 1", "Input beside reconstruction/b from a"} <= set(events.Tags()["images"])
     assert events.PluginTagToContent("hparams")
-    points = pd.read_csv(next((run / "tensorboard" / "repeat0_fold1").rglob("metadata.tsv")), sep="\t")
+    points = pd.read_csv(next((run / "tensorboard" / "fold1").rglob("metadata.tsv")), sep="\t")
     assert set(points["view and class"]) == {"a, 0", "a, 1", "b, 0", "b, 1"}
 
 
@@ -82,7 +84,7 @@ def test_changing_a_test_folds_labels_changes_none_of_its_predictions(cohort, ru
 
 
 def test_views_kept_on_disk_give_the_same_predictions(cohort, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(visits, "IN_MEMORY_VALUES", 10)
+    monkeypatch.setattr(storage, "IN_MEMORY_VALUES", 10)
     pd.testing.assert_frame_equal(own(train(cohort, tmp_path, **STUDY, baselines=[])), own(run))
 
 
@@ -95,7 +97,7 @@ def test_a_moved_bundle_scores_new_people_from_the_main_view_alone_or_together(r
 
     together, alone = (infer(bundle, f"{name}.csv", tmp_path / name) for name in ("all", "one"))
 
-    assert list(together) == ["subject", "predicted", "p_0", "p_1"]
+    assert list(together) == ["subject", "predicted", "p_0", "p_1", "flags"]
     assert roc_auc_score(table.label, together.p_1) > 0.9
     assert alone.p_1[0] == pytest.approx(together.p_1[5], abs=1e-6)
     network = load("moved here", bundle_dir=tmp_path, workflow_type="inference", device="cpu")
@@ -107,9 +109,8 @@ def test_labels_make_an_external_validation_and_odd_inputs_are_flagged(run, tmp_
     np.save(tmp_path / "new" / "a3.npy", 10 * np.load(tmp_path / "new" / "a3.npy"))
     scored = infer(run / "bundle", new, tmp_path / "out")
     assert f"{roc_auc_score(scored.label == '1', scored.p_1):.3f}" in (tmp_path / "out" / "report.html").read_text()
-    flagged = [line for line in capsys.readouterr().err.splitlines() if "times as far" in line]
-    assert len(flagged) == 1
-    assert "sub-0003" in flagged[0]
+    assert list(scored.subject[scored["flags"] != ""]) == ["sub-0003"]
+    assert "(sub-0003): In the view" in capsys.readouterr().err
 
 
 def test_a_bundle_follows_the_specification_and_names_nobody(run, cohort):
@@ -207,4 +208,4 @@ def test_people_who_cannot_be_scored_do_not_move_the_threshold():
     labels = np.r_[np.arange(40) % 2, np.zeros(60)]
     views = {view: noisy(np.random.default_rng(0), 6, (slice(0, 3), labels)) for view in "ab"}
     known = visits_of(views, labels, {"a": torch.arange(100) < 40})
-    assert fitter_of(known).fit(recipe_of("mx_arm", known, use_network=False)).facts["threshold"] == pytest.approx(0.5)
+    assert estimator_of("mx_arm", known, use_network=False).fit(known).facts["threshold"] == pytest.approx(0.5)

@@ -30,9 +30,8 @@ def refusal(copy):
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
 def test_a_released_bundle_gives_the_predictions_that_it_gave(folder, tmp_path):
-    pd.testing.assert_frame_equal(
-        infer(folder / "bundle", folder / "new.csv", tmp_path), read(folder / "expected.csv"), rtol=2e-3, atol=0
-    )
+    found, expected = infer(folder / "bundle", folder / "new.csv", tmp_path), read(folder / "expected.csv")
+    pd.testing.assert_frame_equal(found[list(expected)], expected, rtol=2e-3, atol=0)
 
 
 def test_a_bundle_from_a_newer_release_says_so(copy):

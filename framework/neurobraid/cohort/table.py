@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from neurobraid.progress import say
 from neurobraid.tables import Table, read_table, without_codes
 from neurobraid.tables.categories import unified
 
-TableSource = str | Path | pd.DataFrame
+TableSource: TypeAlias = str | Path | pd.DataFrame
 EXCLUDE = 'Fill it in, or list the subject under "exclude".'
 
 

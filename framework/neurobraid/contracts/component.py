@@ -59,7 +59,7 @@ class Component(RootModel[dict[str, Any]]):
     def _resolved(self, mode: str) -> Any:
         from monai.bundle import ConfigParser
 
-        config = deepcopy(self.root) | {"_mode_": mode}
+        config: dict[str, Any] = deepcopy(self.root) | {"_mode_": mode}
         return ConfigParser({**config.pop(CONTEXT, {}), "_component_": config}).get_parsed_content("_component_")
 
     @contextmanager

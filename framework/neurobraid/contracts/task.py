@@ -29,7 +29,7 @@ class Shape:
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
         """From the fields as JSON holds them."""
         tuples: dict[str, Any] = {key: tuple(fields[key]) for key in ("size", "names", "sides") if fields.get(key)}
-        others = {key: fields.get(key) for key in ("affine", "regions", "background")}
+        others: dict[str, Any] = {key: fields.get(key) for key in ("affine", "regions", "background")}
         return cls(Kind(fields["kind"]), **tuples, **others)
 
 

@@ -17,7 +17,7 @@ def is_missing(cell: str) -> bool:
 
 def exists(path: Path) -> bool:
     """Whether the file is there. ``all.mat#3`` stands for a part of ``all.mat``."""
-    return any(map(os.path.exists, (path, str(path).rpartition("#")[0])))
+    return any(map(os.path.exists, [str(path), str(path).rpartition("#")[0]]))
 
 
 def has_columns(cohort: Cohort, view: View) -> bool:

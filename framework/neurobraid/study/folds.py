@@ -24,6 +24,7 @@ from neurobraid.study.permutations import permuted_scores
 from neurobraid.training import ranks, search
 from neurobraid.training.estimator import Estimator
 from neurobraid.training.inspection import inspect
+from neurobraid.training.search import Settings
 
 T = TypeVar("T")
 Scores = dict[str, Any]
@@ -40,7 +41,7 @@ class FoldRunner:
     config: StudyConfig
     folder: RunFolder | None
 
-    def search(self, tried: Sequence[search.Settings], split: Split, inner: Split) -> list[float]:
+    def try_settings(self, tried: Sequence[Settings], split: Split, inner: Split) -> list[float]:
         """The candidates' scores on one inner split of a training fold."""
         work = partial(search.inner_scores, self.estimators[0], tried, self.dataset[split.fitted], inner)
         return self.saved(("search", split.repeat, split.name, inner.name), work)
@@ -50,7 +51,7 @@ class FoldRunner:
         work = partial(permuted_scores, self.dataset, self.estimators[0], split, orders)
         return self.saved(("permutations", split.name), work)
 
-    def run(self, split: Split, chosen: search.Settings) -> list[Scores | None] | list[Estimator]:
+    def run(self, split: Split, chosen: Settings) -> list[Scores | None] | list[Estimator]:
         """Each estimator's scores on the test fold. The split of everyone gives the fitted estimators themselves."""
         estimators = [self._with(estimator, chosen) for estimator in self.estimators]
         training, validation, _ = search.take_split(self.dataset, split)
@@ -68,7 +69,7 @@ class FoldRunner:
                 fitted = estimator.fit(training, validation, split.seed, boards)
             columns = {name: _storable(column[has]) for name, column in fitted.predict(test).items()}
             scores = {"rows": torch.from_numpy(rows[has]), "columns": columns}
-            scores["hazard"] = fitted.parts.calibration.baseline_hazard()  # type: ignore[assignment]
+            scores["hazard"] = fitted.parts.calibration.baseline_hazard()
             if is_own:
                 scores["insight"] = insight_of(fitted, test)
                 seconds = time.monotonic() - start
@@ -77,8 +78,8 @@ class FoldRunner:
 
         return [self.saved((split.repeat, split.name, each.name), partial(score, each)) for each in estimators]
 
-    def _with(self, estimator: Estimator, chosen: search.Settings) -> Estimator:
-        """The settings that the search chose also hold for the model's parts and variants, unless they set their own."""
+    def _with(self, estimator: Estimator, chosen: Settings) -> Estimator:
+        """The settings that the search chose also hold for the model's variants, unless they set their own."""
         own = self.estimators[0]
         if estimator.plugin != own.plugin or not chosen:
             return estimator
@@ -135,7 +136,7 @@ class FoldRunner:
         content, check = (self.folder.work / (digest(key) + suffix) for suffix in (".pt", ".digest"))
         intact = content.is_file() and check.is_file() and check.read_bytes() == file_digest(content).encode()
         if ranks.agreed(intact):
-            return torch.load(content, weights_only=True)  # type: ignore[no-any-return]
+            return torch.load(content, weights_only=True)
         result = work()
         if ranks.leading():
             buffer = io.BytesIO()

@@ -54,7 +54,7 @@ class Predictor(nn.Module):
         self.preprocessing.cpu(), self.calibration.cpu()  # MONAI's loader moves the whole module to a GPU.
         with located(), ExitStack() as stack:
             stack.enter_context(config.pool.connected())
-            folder = config.output_dir and RunFolder(config.output_dir.absolute(), config.overwrite)
+            folder = RunFolder(config.output_dir.absolute(), config.overwrite) if config.output_dir else None
             if folder:
                 stack.enter_context(folder.locked())
             scratch = folder.scratch if folder else Path(stack.enter_context(TemporaryDirectory()))

@@ -134,7 +134,7 @@ def _search(study: Study, runner: FoldRunner, splits: Sequence[Any]) -> tuple[li
         for split in splits
         for inner in search.inner_splits(own, dataset[split.fitted], split.seed)
     ]
-    found = counted(_map(study, runner.search, jobs), len(jobs), "Searching")
+    found = counted(_map(study, runner.try_settings, jobs), len(jobs), "Searching")
     scores = np.array(list(found)).reshape(len(splits), search.INNER_FOLDS, -1)
     chosen = [search.best(study.tried, each.tolist()) for each in scores]
     rows = [

@@ -50,7 +50,9 @@ class _Learner(BaseEstimator):
         cache_dir: Any = None,
         dataset_dir: Any = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        arguments = dict(locals())
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. ``model__dropout`` or ``views__fc__connectome`` changes one nested setting."""

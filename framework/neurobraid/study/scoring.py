@@ -142,13 +142,18 @@ def _explain(new: NewVisits, visit: int) -> Case:
     with torch.no_grad():
         score, reference = (float(explained_scores(estimator, each, contrast)) for each in (batch, average))
     has = [name for name in new.scored_on if batch.present[name][0]]
+    contributions = {name: found[1][0] for name, found in attribute(estimator, batch, contrast).items() if name in has}
+    for name in (name for name in contributions if estimator.shapes[name].kind in (Kind.IMAGE, Kind.VOLUME)):
+        # An encoder is not linear, so pixels do not add up to what the whole image does. The rest is spread over them.
+        with torch.no_grad():
+            without = replace(batch, inputs={**batch.inputs, name: average.inputs[name]})
+            rest = score - float(explained_scores(estimator, without, contrast)) - contributions[name].sum()
+        contributions[name] += rest * contributions[name].abs() / contributions[name].abs().sum().clamp_min(1e-30)
     tables = [new.bundle.views[name] for name in has if new.bundle.views[name].reads_cells]
     return Case(
         score,
         reference,
-        contributions={
-            name: found[1][0].numpy() for name, found in attribute(estimator, batch, contrast).items() if name in has
-        },
+        contributions={name: values.numpy() for name, values in contributions.items()},
         values={name: new.dataset.inputs[name][row][0].numpy() for name in has},
         cells={column: new.cohort.values(column)[visit] for view in tables for column in view.columns},
     )
@@ -178,7 +183,7 @@ def _validation(new: NewVisits) -> Any:
         outcome=new.outcome,
         model=name,
         internal=manifest.internal,
-        seen=new.seen,
+        seen=new.seen.tolist(),
         sites=new.sites,
         covariates=column_table(new.cohort, list(filter(new.cohort.table.has, covariates))),
         present=pd.DataFrame({view: dataset.present[view].numpy() for view in new.scored_on}),

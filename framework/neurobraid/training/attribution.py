@@ -14,7 +14,7 @@ def explained_scores(estimator: Estimator, batch: Batch, contrast: Tensor) -> Te
         estimator.parts.calibration,
         estimator.parts.network.eval()(batch.inputs, batch.present)["logits"],
     )
-    return ((logits.cpu() * calibration.scale + calibration.bias) * contrast).sum(1)  # type: ignore[operator]
+    return ((logits.cpu() * calibration.scale + calibration.bias) * contrast).sum(1)
 
 
 def attribute(estimator: Estimator, batch: Batch, contrast: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
@@ -29,7 +29,8 @@ def attribute(estimator: Estimator, batch: Batch, contrast: Tensor) -> dict[str,
         if not scores.requires_grad:
             return {}
         gradients = torch.autograd.grad(scores.sum(), list(inputs.values()), materialize_grads=True)
-    steps, found = estimator.parts.preprocessing.steps, {}
+    steps = estimator.parts.preprocessing.steps
+    found: dict[str, Tensor] = {}
     for (key, values), gradient in zip(batch.inputs.items(), gradients, strict=True):
         view, typical = view_of(key), steps[key].typical
         slope = (gradient * batch.present[key].view(-1, *[1] * (values.ndim - 1))).cpu()

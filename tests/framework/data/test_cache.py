@@ -1,14 +1,19 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from neurobraid.data import cache, visits
-from neurobraid.data.extraction import read_one
-from neurobraid.data.views import View, make_view
+from neurobraid.cohort.table import Cohort
+from neurobraid.data import storage
+from neurobraid.data.loading import load_dataset
+from neurobraid.data.view_settings import make_view
+from neurobraid.data.views import View
+from neurobraid.data.workers import Workers
+from neurobraid.errors import Problems
 
 
 @pytest.fixture
@@ -21,7 +26,8 @@ def reads(monkeypatch):
 
 def read(path, folder, **spec):
     view = make_view("bold", {"modality": "bold", "connectome": "pearson", **spec}, None)
-    return read_one(view, cache.view_key(view), (path,), cache.Cache(folder))[1].values
+    cohort = Cohort.read(pd.DataFrame({"subject": ["a"], "bold": [path]}), "subject", [], Problems(), folder)
+    return load_dataset(cohort, [view], folder, Workers(1), folder)[0].inputs["bold"][0]
 
 
 @pytest.fixture
@@ -66,8 +72,8 @@ def test_a_damaged_entry_is_made_again(scan, tmp_path, damage):
 
 
 def test_a_large_view_stays_on_disk_until_its_owner_is_gone(tmp_path, monkeypatch):
-    monkeypatch.setattr(visits, "IN_MEMORY_VALUES", 10)
-    rows, values = visits.zeros((5, 2, 3), tmp_path), torch.randn(2, 2, 3)
+    monkeypatch.setattr(storage, "IN_MEMORY_VALUES", 10)
+    rows, values = storage.zeros((5, 2, 3), tmp_path), torch.randn(2, 2, 3)
     rows[torch.tensor([4, 1])] = values
     copy = pickle.loads(pickle.dumps(rows))
     assert torch.equal(copy[torch.tensor([1, 0, 4])], torch.stack([values[1], torch.zeros(2, 3), values[0]]))

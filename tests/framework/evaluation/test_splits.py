@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neurobraid.errors import InputError
 from neurobraid.evaluation.splits import Splitter
+from neurobraid.outcomes import Classes
 from neurobraid.tables import categories as labels
 
 
@@ -12,7 +14,9 @@ def splitter(sizes, seed=0):
     random = np.random.default_rng(seed)
     people = random.permutation(np.repeat(np.arange(sum(sizes)), random.integers(1, 4, sum(sizes))))
     classes = np.repeat(np.arange(len(sizes)), sizes)[people]
-    return Splitter(people, classes, np.ones(len(people), dtype=bool), list("abc")[: len(sizes)], seed)
+    return Splitter(
+        people, torch.tensor(classes), Classes(tuple("abc"[: len(sizes)])), np.ones(len(people), dtype=bool), seed
+    )
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
@@ -24,9 +28,9 @@ def test_folds_test_everyone_once_keep_people_whole_and_share_out_each_class(siz
     for split in splits:
         parts = (split.training, split.validation, split.test)
         assert sum(len(set(made.people[part])) for part in parts) == sum(sizes)
-        assert all(set(made.labels[part]) == set(range(len(sizes))) for part in parts)
+        assert all(set(made.labels[part].tolist()) == set(range(len(sizes))) for part in parts)
         for number, size in enumerate(sizes):
-            assert abs(len(set(made.people[split.test][made.labels[split.test] == number])) - size / folds) < 1
+            assert abs(len(set(made.people[split.test][made.labels[split.test].numpy() == number])) - size / folds) < 1
 
 
 def test_one_split_has_the_stated_shares():

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from neurobraid.training.calibration import Calibration
-from neurobraid.training.steps import ComBat, Standardise
+from neurobraid.outcomes import Classes
+from neurobraid.training.harmonisation import ComBat
+from neurobraid.training.steps import Standardise
 
 
 def test_gaps_and_scales_come_from_the_training_fold_alone():
@@ -45,8 +46,8 @@ def test_calibration_recovers_true_probabilities_and_decides_at_the_prevalence()
     generator = torch.Generator().manual_seed(0)
     true = torch.randn(20_000, generator=generator) - 1.5
     labels = torch.bernoulli(true.sigmoid(), generator=generator).long()
-    logits, calibration = torch.stack([0 * true, 4 * true + 3], 1), Calibration(2)
+    logits, calibration = torch.stack([0 * true, 4 * true + 3], 1), Classes().calibration()
     calibration.fit(torch.arange(20_000), logits, labels, torch.ones(20_000))
     probabilities = calibration(logits)
     assert (probabilities[:, 1] - true.sigmoid()).abs().mean() == pytest.approx(0, abs=0.01)
-    assert torch.equal(calibration.decide(probabilities).bool(), probabilities[:, 1] > labels.double().mean())
+    assert torch.equal(calibration.explained(logits).bool(), probabilities[:, 1] > labels.double().mean())
