@@ -28,9 +28,14 @@ VALIDATION_LOSS = "validation/loss"
 def logits_of(network: Network, dataset: Dataset, device: torch.device) -> Tensor:
     """(N, size) on the CPU, in full precision, for a dataset that is preprocessed already."""
     network.eval()
-    return torch.cat(
-        [network(batch.inputs, batch.present)["logits"].float().cpu() for batch in dataset.batches(device)]
-    )
+    parts = [network(batch.inputs, batch.present)["logits"].float().cpu() for batch in dataset.batches(device)]
+    logits, wanted = torch.cat(parts), (len(dataset), dataset.outcome.size)
+    if logits.shape != wanted:
+        raise InputError(
+            f"the network should give one row for each visit, and one output for each class or number: here {wanted}, "
+            f"not {tuple(logits.shape)}. Correct its last layer."
+        )
+    return logits
 
 
 def loss_terms(losses: Losses, outputs: Mapping[str, Tensor], batch: Batch) -> dict[str, Tensor]:

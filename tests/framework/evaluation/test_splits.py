@@ -68,9 +68,9 @@ def test_spellings_of_one_label_are_one_class():
     ],
 )
 def test_the_positive_class_is_last(cells, positive, expected):
-    assert labels.classes(cells, positive) == expected
+    assert Classes.read({"label": cells}, lambda *_: "here", {"positive": positive}).classes == expected
 
 
 def test_the_positive_class_is_never_guessed():
     with pytest.raises(InputError, match="positive"):
-        labels.classes(["ms", "control"], None)
+        Classes.read({"label": ["ms", "control"]}, lambda *_: "here", {})
