@@ -63,11 +63,11 @@ def people(design: Design, generator: np.random.Generator) -> pd.DataFrame:
         return table.assign(label=np.array(["a", "b"])[ill], latent=ill, target=ill, stratum=ill)
     latent = generator.normal(size=count)
     if design.task == "regression":
-        return table.assign(label=latent, latent=latent / 2, target=latent, stratum=0)
+        return table.assign(label=latent, latent=latent, target=latent, stratum=0)
     time, end = generator.exponential(np.exp(-1.5 * latent)), generator.exponential(3, count)
     followed, event = np.minimum(time, end), (time < end).astype(int)
     return table.assign(
-        label=followed, event=event, latent=latent / 2, target=event - 2 * followed / (1 + followed), stratum=event
+        label=followed, event=event, latent=latent, target=event - 2 * followed / (1 + followed), stratum=event
     )
 
 

@@ -132,23 +132,16 @@ class ClassPredictions(Predictions):
     def auc(self) -> np.ndarray:
         return self.fold_mean if self.by_fold else self.pooled_auc
 
-    @property
-    def _auc_blocks(self) -> Blocks:
-        return list(self.folds.values()) if self.by_fold else self.repeats
-
     @cached_property
     def _auc_terms(self) -> list[tuple[float, Contrast]]:
         """The contrasts behind ``auc``, each after its share of it."""
-        by_block = [list(self._contrasts(rows)) for rows in self._auc_blocks]
+        by_block = [list(self._contrasts(rows)) for rows in self.main_blocks]
         ranked = [contrasts for contrasts in by_block if contrasts]
         return [(1 / (len(ranked) * len(contrasts)), contrast) for contrasts in ranked for contrast in contrasts]
 
+    @cached_property
     def influence(self) -> np.ndarray:
-        """(people,): each one's pull on ``auc``. For one test set, the sum of squares is DeLong's variance.
-
-        A person's visits and repeats are summed before squaring. Someone who is alone in their class and fold is
-        measured from the mean over folds.
-        """
+        """DeLong's placement values. Someone alone in their class and fold is measured from the mean over folds."""
         pull = np.zeros(len(self.resampling.people))
         for share, (target, own, rest) in self._auc_terms:
             for sign, rows, rivals in ((1, own, rest), (-1, rest, own)):
@@ -161,12 +154,6 @@ class ClassPredictions(Predictions):
                     deviations = places - self.auc[0]
                 np.add.at(pull, self.person[rows], share * weights * deviations)
         return pull
-
-    def difference_error(self, other: Self) -> float:
-        """DeLong's, allowing for the overlap of training sets."""
-        if not self.enough:
-            return np.nan
-        return float(np.sqrt(self.overlap * np.sum((self.influence() - other.influence()) ** 2)).round(12))
 
     def comparison_details(self, comparison: Mapping[str, Any], error: float) -> dict[str, Any]:
         difference, p = comparison["difference"], comparison["p"]
@@ -281,9 +268,8 @@ class ClassPredictions(Predictions):
             return 4 * own * rest / self.people
         return {"accuracy": self.people, "sensitivity": own, "specificity": rest}.get(name, min(own, rest))
 
-    def measure(self, name: str) -> Estimate:
-        among = min(self._among(name, target) for target in self.targets)
-        return self.interval(getattr(self, name), self.metrics[name].scale, among)
+    def people_behind(self, name: str) -> float:
+        return min(self._among(name, target) for target in self.targets)
 
     def _one_class(self, target: int) -> dict[str, Estimate]:
         def auc(rows: np.ndarray) -> np.ndarray:
@@ -316,16 +302,15 @@ class ClassPredictions(Predictions):
 
     def roc(self, target: int) -> Band | None:
         """The ROC curve of one class, averaged as ``auc`` is. None where the class cannot be ranked."""
-        blocks = [rows for rows in self._auc_blocks if 0 < np.sum(self.label[rows] == target) < len(rows)]
+        blocks = [rows for rows in self.main_blocks if 0 < np.sum(self.label[rows] == target) < len(rows)]
         if not blocks:
             return None
         heights = average([self._roc_heights(target, rows, FEWEST_RESAMPLES) for rows in blocks])
         value, error = heights[:, 0], self.error(heights)
-        low, high = bounds(value, error, "share", self.degrees)
-        flat_low, flat_high = wilson(value, self._among("sensitivity", target) / self.overlap)
-        flat = np.isfinite(error) & ~np.isfinite(low)
-        low, high = np.where(flat, flat_low, low), np.where(flat, flat_high, high)
-        return ROC_GRID, value, np.minimum.accumulate(low[::-1])[::-1], np.maximum.accumulate(high)
+        cases = self._among("sensitivity", target) / self.overlap if self.enough else np.nan
+        people = ratio(value * (1 - value), error**2)
+        low, high = wilson(value, np.where((people > 0) & (people < cases), people, cases))
+        return ROC_GRID, value, low, high
 
     def fold_rocs(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """False positive rates, and the sensitivities at them in each fold that can be ranked."""

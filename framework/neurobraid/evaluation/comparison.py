@@ -21,7 +21,7 @@ def compare(own: Predictions, other: Predictions) -> dict[str, Any]:
     shared = _on_shared_visits(own, other)
     own, other = shared
     values = [float(getattr(one, own.main)[0]) for one in shared]
-    error = own.difference_error(other)
+    error = own.influence_error(own.influence - other.influence)
     comparison: dict[str, Any] = {"people": own.people, "own": number(values[0]), "other": number(values[1])}
     comparison |= _tested(values[0] - values[1], error, own.degrees)
     comparison["within_sites"] = None

@@ -13,6 +13,7 @@ import pandas as pd
 
 from neurobraid.evaluation.resampling import (
     RESAMPLES,
+    ROUNDING,
     Estimate,
     Resampling,
     Scale,
@@ -105,6 +106,14 @@ class Predictions(ABC):
     def main_of(self, rows: np.ndarray) -> np.ndarray:
         """The ``main`` measure among these rows."""
 
+    @cached_property
+    @abstractmethod
+    def influence(self) -> np.ndarray:
+        """(people,): each one's pull on the ``main`` measure, summed over their visits and repeats.
+
+        For fixed models, the sum of squares is the measure's variance. In small folds the bootstrap overstates that.
+        """
+
     @abstractmethod
     def details(self) -> dict[str, Any]:
         """The task's own keys for one model in ``metrics.json``."""
@@ -185,6 +194,11 @@ class Predictions(ABC):
         """Whether these rows hold enough people for an ``association`` of their own."""
         return min(self.group_sizes(rows)) > 1
 
+    @property
+    def main_blocks(self) -> Blocks:
+        """The blocks over which the ``main`` measure is averaged."""
+        return list(self.folds.values()) if self.by_fold else self.repeats
+
     @cached_property
     def fold_values(self) -> dict[FoldKey, np.ndarray]:
         """The ``main`` measure in each fold."""
@@ -218,27 +232,43 @@ class Predictions(ABC):
         unbiased = self.sizes.min() / (self.sizes.min() - 1)
         return np.sqrt(self.overlap * unbiased * resampled_variance(values))
 
+    def influence_error(self, influence: np.ndarray) -> float:
+        """As ``error``, from each person's ``influence``, or from the difference of two models'."""
+        if not self.enough:
+            return np.nan
+        error = float(np.sqrt(self.overlap * np.sum(influence**2)))
+        return error if error > ROUNDING * getattr(self, self.main)[0] else 0.0
+
     def interval(self, values: np.ndarray, scale: Scale = "plain", among: float | None = None) -> Estimate:
         """A measure with its interval.
 
         A share of 0 or 1 is the same in every resample. Its interval is that of a share ``among`` this many people.
         """
-        value, error = float(values[0]), self.error(values)
+        return self.interval_from(float(values[0]), float(self.error(values)), scale, among)
+
+    def interval_from(self, value: float, error: float, scale: Scale, among: float | None = None) -> Estimate:
+        """As ``interval``, given the standard error."""
         if scale == "share" and np.isfinite(error) and round(value, 9) in (0, 1):
             return estimate(round(value), *wilson(round(value), (among or self.sizes.min()) / self.overlap))
         return estimate(value, *bounds(value, error, scale, self.degrees))
 
     def measure(self, name: str) -> Estimate:
         """One of the ``metrics``, with its interval."""
-        return self.interval(getattr(self, name), self.metrics[name].scale)
+        values = getattr(self, name)
+        is_main = name == self.main or (name == f"pooled_{self.main}" and not self.by_fold)
+        error = self.influence_error(self.influence) if is_main else float(self.error(values))
+        return self.interval_from(float(values[0]), error, self.metrics[name].scale, self.people_behind(name))
+
+    def people_behind(self, name: str) -> float:
+        """The people that a measure rests on where it is a share of 0 or 1."""
+        return self.sizes.min()
 
     def measures(self, names: Iterable[str] | None = None) -> dict[str, Estimate]:
         """These ``metrics``, or all of them."""
         return {name: self.measure(name) for name in names or self.metrics}
 
-    def p_of(self, values: np.ndarray) -> float | None:
-        """The two-sided p-value of an ``association`` against chance."""
-        value, error = float(values[0]), float(self.error(values))
+    def p_of(self, value: float, error: float) -> float | None:
+        """The two-sided p-value of an ``association`` against chance. Where all people agree, it is a sign test's."""
         if not np.isfinite(value + error):
             return None
         if error == 0:
@@ -252,7 +282,7 @@ class Predictions(ABC):
 
     def chance_p(self) -> float | None:
         """How often random predictions would be this far from chance."""
-        return self.p_of(self.overall)
+        return self.p_of(self.overall[0], float(self.error(self.overall)))
 
     @cached_property
     def within_sites(self) -> np.ndarray | None:
@@ -277,10 +307,6 @@ class Predictions(ABC):
         """Whether most folds are large enough for an ``association`` of their own."""
         return self.by_fold
 
-    def difference_error(self, other: Self) -> float:
-        """The standard error of the ``main`` measure less that of another model on the same rows."""
-        return float(self.error(getattr(self, self.main) - getattr(other, self.main)))
-
     def comparison_details(self, comparison: Mapping[str, Any], error: float) -> dict[str, Any]:
         """The task's own keys for one comparison in ``metrics.json``."""
         return {}
@@ -295,7 +321,8 @@ class Predictions(ABC):
         within_sites = None
         if self.within_sites is not None:
             scale = self.metrics[self.association].scale
-            within_sites = self.interval(self.within_sites, scale) | {"p": self.p_of(self.within_sites)}
+            p = self.p_of(self.within_sites[0], float(self.error(self.within_sites)))
+            within_sites = self.interval(self.within_sites, scale) | {"p": p}
         return {
             "people": self.people,
             "folds": folds,

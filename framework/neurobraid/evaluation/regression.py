@@ -97,6 +97,12 @@ class NumberPredictions(Predictions):
     def mae(self) -> np.ndarray:
         return self._mean_absolute(self.errors)
 
+    @cached_property
+    def influence(self) -> np.ndarray:
+        pulls = self.weight / self.weight.sum() * (np.abs(self.errors) - self.mae[0])
+        unbiased = np.sqrt(self.people / max(self.people - 1, 1))
+        return unbiased * np.bincount(self.person, pulls, len(self.resampling.people))
+
     @property
     def rmse(self) -> np.ndarray:
         return self._root_mean_square(self.errors)

@@ -6,7 +6,7 @@ scikit-survival's, ties included.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -97,23 +97,54 @@ class SurvivalPredictions(Predictions):
         times, events = _times_and_events(visits.drop_duplicates("subject"))
         return super().headcount(visits) | {"events": int(events.sum()), "median_time": _median_time(times, events)}
 
+    def _comparisons(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, slice, np.ndarray, np.ndarray]]:
+        """For rows in order of time, a few events at once: their places, and the places from the first of them on.
+
+        Then two (events, later) matrices: whether the later person outlived the event, and so can be compared with it,
+        and whether that pair is ranked rightly. A tie in risk counts half.
+        """
+        order, risks, events = self._order[rows], self.predicted[rows], np.flatnonzero(self.event[rows])
+        for start in range(0, len(events), EVENTS_AT_ONCE):
+            some, later = events[start : start + EVENTS_AT_ONCE], slice(events[start], None)
+            outlived = order[later] > order[some, None]
+            yield some, later, outlived, outlived * (np.sign(risks[some, None] - risks[later]) + 1) / 2
+
     def _pairs(self, rows: np.ndarray, emphasis: np.ndarray | None = None) -> np.ndarray:
         """(2, resample): the weight of the pairs that are ranked rightly, and of all that can be compared.
 
-        A pair is an event and someone who outlived it. ``emphasis`` is a further weight for each event.
+        ``emphasis`` is a further weight for each event.
         """
         rows = rows[np.argsort(self._order[rows])]
-        order, risks, weights = self._order[rows], self.predicted[rows], self.drawn(rows)
+        order, weights = self._order[rows], self.drawn(rows)
         from_here = np.r_[weights[::-1].cumsum(axis=0)[::-1], np.zeros((1, weights.shape[1]))]
-        events, sums = np.flatnonzero(self.event[rows]), np.zeros((2, weights.shape[1]))
-        for start in range(0, len(events), EVENTS_AT_ONCE):
-            some = events[start : start + EVENTS_AT_ONCE]
-            later = slice(some[0], None)
-            right = (order[later] > order[some, None]) * (np.sign(risks[some, None] - risks[later]) + 1) / 2
+        sums = np.zeros((2, weights.shape[1]))
+        for some, later, _, right in self._comparisons(rows):
             own = weights[some] if emphasis is None else weights[some] * emphasis[rows[some], None]
             sums[0] += np.einsum("nb,nb->b", own, right @ weights[later])
             sums[1] += np.einsum("nb,nb->b", own, from_here[np.searchsorted(order, order[some], side="right")])
         return sums
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        """The infinitesimal jackknife: how far a person's own pairs lie from their block's concordance."""
+        pull, ranked = np.zeros(len(self.resampling.people)), 0
+        for rows in self.main_blocks:
+            rows = rows[np.argsort(self._order[rows])]
+            weights, sums = self.weight[rows], np.zeros((2, len(rows)))
+            for some, later, *matrices in self._comparisons(rows):
+                for total, matrix in zip(sums, matrices, strict=True):
+                    total[some] += matrix @ weights[later]
+                    total[later] += weights[some] @ matrix
+            pairs, right = sums * weights
+            if pairs.any():
+                unbiased = np.sqrt(self.count(rows) / max(self.count(rows) - 1, 1))
+                deviations = right - pairs * right.sum() / pairs.sum()
+                np.add.at(pull, self.person[rows], unbiased * deviations / (pairs.sum() / 2))
+                ranked += 1
+        return pull / max(ranked, 1)
+
+    def chance_p(self) -> float | None:
+        return self.p_of(self.c_index[0], self.influence_error(self.influence))
 
     def main_of(self, rows: np.ndarray) -> np.ndarray:
         return ratio(*self._pairs(rows))

@@ -21,6 +21,7 @@ def external_result(
     model: str,
     internal: Mapping[str, Any] | None,
     seen: Sequence[bool],
+    label: str = "label",
     sites: Sequence[str] | None = None,
     covariates: pd.DataFrame | None = None,
     present: pd.DataFrame | None = None,
@@ -36,6 +37,7 @@ def external_result(
         model: The name of the bundle's own model.
         internal: What ``Result.for_bundle`` gave in training, if the bundle has it.
         seen: For each visit, whether the bundle was trained on it.
+        label: The name of the label's column.
         sites: For each visit, its site.
         covariates: For each visit, the cells that define subgroups.
         present: For each visit, whether it has each view.
@@ -69,6 +71,7 @@ def external_result(
         present=of_kept(present),
         hazards={(name, 0, FOLD): hazard for name, hazard in (hazards or {}).items()},
         internal=internal,
+        settings={"label": label},
         left_out=[
             f"The validation leaves out {counted(int(visits.sum()), 'visit')} {reason}."
             for reason, visits in left_out.items()

@@ -65,14 +65,15 @@ def _measures(metrics: Metrics) -> Iterator[str]:
 
 
 def _inference(metrics: Metrics) -> Iterator[str]:
+    formula = "DeLong's formula [@delong1988]" if metrics["classes"] else "the infinitesimal jackknife"
     strata = " within classes" if metrics["classes"] else ""
-    yield f"Standard errors for 95% intervals came from {metrics['resamples']:,} bootstrap resamples of people{strata}."
+    yield (
+        f"For 95% intervals, the standard error of {the_measure(metrics)} came from {formula}, clustered by person, "
+        f"and those of other measures from {metrics['resamples']:,} bootstrap resamples of people{strata}."
+    )
     tested = [one for one in metrics["comparisons"].values() if one["p"] is not None]
     if tested:
-        test = (
-            "DeLong's test [@delong1988], clustered by person," if metrics["classes"] else "a paired bootstrap t-test,"
-        )
-        yield f"Models were compared on {the_measure(metrics)} by {test} with Holm's adjustment [@holm1979]."
+        yield "Models were compared by paired t-tests on that basis, with Holm's adjustment [@holm1979]."
     if any(one["people"] < metrics["tested"]["people"] for one in tested):
         yield "Where people lacked a baseline's input, the comparison was made among those who had it."
     if metrics["validation"] == "internal":
