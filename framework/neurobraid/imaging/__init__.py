@@ -8,9 +8,10 @@ from neurobraid.imaging.labels import Labels
 from neurobraid.imaging.normalisation import ToTemplate, ToTemplated
 from neurobraid.imaging.parcellation import AverageRegions, AverageRegionsd, Parcellate, Parcellated
 from neurobraid.imaging.placement import Register, Registerd
-from neurobraid.imaging.reading import ReadVolume, as_volume, open_nifti
+from neurobraid.imaging.reading import ReadVolume, ReadVolumed, open_nifti, open_volume
 from neurobraid.imaging.registration import register
 from neurobraid.imaging.template import Template, template_background, template_grid
+from neurobraid.imaging.volume import as_volume
 from neurobraid.imaging.warp import Warp
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Parcellate",
     "Parcellated",
     "ReadVolume",
+    "ReadVolumed",
     "Register",
     "Registerd",
     "Template",
@@ -29,6 +31,7 @@ __all__ = [
     "Warp",
     "as_volume",
     "open_nifti",
+    "open_volume",
     "register",
     "template_background",
     "template_grid",

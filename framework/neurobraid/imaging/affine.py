@@ -20,7 +20,7 @@ HEAD_MM = 170
 SCALP_MM = 12
 """From the top of the brain to the top of the head."""
 FINEST_BLUR_MM = 3
-USUAL_SIZE = 0.96
+USUAL_SIZE, SMALL_SIZE = 0.96, 0.86
 """Of a head, relative to the template, which is larger than most."""
 SIZE_SD = 0.15
 SHAPE_SD = np.array([[0.04, 0.01, 0.01], [0.01, 0.04, 0.03], [0.01, 0.03, 0.04]])
@@ -153,14 +153,22 @@ def turn_degrees(matrix: np.ndarray) -> float:
 
 def searched(head: _Head, template: Template, turn: np.ndarray | None = None, moves: np.ndarray = AFFINE) -> _Fit:
     """A rough fit from several starts, for a head that is upright, or has the rotation ``turn`` (3, 3)."""
-    brain = template.probes[1]
-    linear = (1 if moves is RIGID else USUAL_SIZE) * (np.eye(3) if turn is None else turn)
-    turned = brain @ linear.T
-    shifts = [head.centre - turned.mean(0), head.top - [0, 0, SCALP_MM] - crown(turned)]
-    rough_moves = RIGID if moves is RIGID else SIMILARITY
-    maps = [refined(head, template, from_matvec(linear, shift), rough_moves, COARSE) for shift in shifts]
-    best = min(maps, key=lambda to_scan: judged(head, template, to_scan, COARSE).cost)
-    return judged(head, template, refined(head, template, best, moves, MIDDLE))
+    rotation = np.eye(3) if turn is None else turn
+    brain = template.probes[1] @ rotation.T
+
+    def coarse(size: float, moves: np.ndarray, *, by_crown: bool) -> np.ndarray:
+        shift = head.top - [0, 0, SCALP_MM] - size * crown(brain) if by_crown else head.centre - size * brain.mean(0)
+        return refined(head, template, from_matvec(size * rotation, shift), moves, COARSE)
+
+    size, coarse_moves = (1.0, RIGID) if moves is RIGID else (USUAL_SIZE, SIMILARITY)
+    maps = [coarse(size, coarse_moves, by_crown=by_crown) for by_crown in (False, True)]
+    starts = [min(maps, key=lambda to_scan: judged(head, template, to_scan, COARSE).cost)]
+    if turn is None and moves is not RIGID:
+        # The coarse blur hides the skull, so a bright scalp can pass for cortex. So one start is held small.
+        starts.append(coarse(SMALL_SIZE, RIGID, by_crown=True))
+    fits = [judged(head, template, refined(head, template, start, moves, MIDDLE)) for start in starts]
+    # A fit that takes the whole head for the brain explains the outline well, but not what is inside.
+    return min(fits, key=lambda fit: fit.cost + np.log(1.01 - fit.correlation**2))
 
 
 def polished(head: _Head, template: Template, rough: _Fit, moves: np.ndarray = AFFINE) -> _Fit:

@@ -9,10 +9,10 @@ from neurobraid import quality
 from neurobraid.errors import InputError
 from neurobraid.imaging import registration
 from neurobraid.imaging.labels import Labels
-from neurobraid.imaging.reading import as_volume
 from neurobraid.imaging.sampling import sample_at
 from neurobraid.imaging.spaces import ICBM2009, OWN_SPACES, nearest_standard
 from neurobraid.imaging.template import TO_ICBM2009, standard_template, tissues
+from neurobraid.imaging.volume import as_volume
 from neurobraid.imaging.warp import Warp
 
 MIN_IN_BRAIN = 0.8

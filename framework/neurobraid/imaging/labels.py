@@ -17,7 +17,7 @@ from neurobraid import limits
 from neurobraid.errors import InputError, located
 from neurobraid.files import atomic
 from neurobraid.imaging import bids
-from neurobraid.imaging.reading import open_nifti, read_frames, read_single
+from neurobraid.imaging.reading import open_volume, read_frames, read_single
 from neurobraid.imaging.region_names import TABLES, read_names
 from neurobraid.imaging.sampling import grid_points, sample_at
 from neurobraid.imaging.spaces import declared_space
@@ -153,7 +153,7 @@ def read_labels(path: Path, names_path: Path | None) -> Labels:
     Raises:
         InputError: The image holds neither, or ``names_path`` does not name all of its labels.
     """
-    image = open_nifti(path)
+    image = open_volume(path)
     volumes = math.prod(image.shape[3:])
     limits.check(volumes, limits.REGIONS, "volumes", "Give a label image, or one volume for each region.")
     array = _whole_numbers(read_single(image)) if volumes == 1 else _likeliest(image)

@@ -16,9 +16,9 @@ from neurobraid.errors import InputError
 from neurobraid.imaging.overlay import overlay, template_outline
 from neurobraid.imaging.parcellation import MIN_COVERAGE
 from neurobraid.imaging.placement import template_warp
-from neurobraid.imaging.reading import voxels_and_affine
 from neurobraid.imaging.sampling import grid_points, resampled, sample_at
 from neurobraid.imaging.template import template_grid, tissues
+from neurobraid.imaging.volume import voxels_and_affine
 
 
 @dataclass(eq=False)

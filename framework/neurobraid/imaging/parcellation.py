@@ -17,8 +17,8 @@ from neurobraid.imaging.atlas import Atlas
 from neurobraid.imaging.labels import Labels
 from neurobraid.imaging.overlay import overlay
 from neurobraid.imaging.placement import place_atlas
-from neurobraid.imaging.reading import voxels_and_affine
 from neurobraid.imaging.sampling import sample_at
+from neurobraid.imaging.volume import voxels_and_affine
 from neurobraid.imaging.warp import Warp
 
 MIN_COVERAGE = 0.25

@@ -3,7 +3,8 @@
 What is found is kept in the volume's ``meta``, so that no scan is registered twice:
 
 - ``to_template``: the 4 x 4 matrix from the scan's RAS mm to MNI152NLin6Asym. A modality may set it by itself.
-- ``displacement``: the rest of a deformable warp, on ``template_grid(FIELD_MM)``.
+- ``displacement``: the rest of a deformable warp, on ``t1_warp.FIELD_GRID``.
+- ``anatomy_to_template``: the matrix from the person's T1 scan, where the scan followed that.
 - ``to_standard``: a modality's own matrix straight into the atlas's space. It overrides everything else.
 """
 
@@ -16,17 +17,20 @@ from monai.transforms import Transform
 
 from neurobraid import quality
 from neurobraid.dictionary import dictionary_version
+from neurobraid.errors import located
 from neurobraid.imaging import registration
 from neurobraid.imaging.affine import _Fit
+from neurobraid.imaging.anatomy import ReadT1, SegmentT1
 from neurobraid.imaging.atlas import Atlas
 from neurobraid.imaging.atlas_space import is_standard as is_standard
 from neurobraid.imaging.atlas_space import looks_standard, onto_atlas
+from neurobraid.imaging.coregistration import coregister
 from neurobraid.imaging.labels import Labels
 from neurobraid.imaging.spaces import ICBM2009, nearest_standard
-from neurobraid.imaging.template import TO_ICBM2009, template_grid
+from neurobraid.imaging.t1_warp import FIELD_GRID
+from neurobraid.imaging.template import TO_ICBM2009
 from neurobraid.imaging.warp import Warp
 
-FIELD_MM = 4
 IN_PLACE_MM = 2.5
 """A scan this near to the template is left where it is."""
 OUT_OF_PLACE_MM = 12
@@ -85,12 +89,15 @@ def template_warp(
         if register is False or (register is None and standard):
             _check_in_place(volume, guide)
             return Warp(np.linalg.inv(TO_ICBM2009)) if standard == ICBM2009 else Warp()
-        _register(volume, register, anatomy, cache_dir, guide)
+        if anatomy is None:
+            _register(volume, register, guide)
+        else:
+            _follow_anatomy(volume, anatomy, cache_dir, guide)
     displacement = volume.meta.get("displacement")
     return Warp(
         np.asarray(volume.meta["to_template"], float),
         None if displacement is None else np.asarray(displacement),
-        template_grid(FIELD_MM)[1],
+        FIELD_GRID,
     )
 
 
@@ -147,13 +154,21 @@ def shares_grid(volume: MetaTensor, labels: Labels) -> bool:
     return labels.has_grid(volume.shape[1:], np.asarray(volume.affine))
 
 
-def _register(
-    volume: MetaTensor,
-    register: bool | None,
-    anatomy: Path | str | None,
-    cache_dir: Path | str | None,
-    guide: MetaTensor | None,
+def _follow_anatomy(
+    volume: MetaTensor, anatomy: Path | str, cache_dir: Path | str | None, guide: MetaTensor | None
 ) -> None:
+    with located(f'the "anatomy" scan {Path(anatomy).name}'), quality.recording() as record:
+        segmented = SegmentT1(cache_dir=cache_dir)(ReadT1()(anatomy))
+    if record.concerns:
+        quality.warn("The T1 scan's own registration raised a concern. Check the overlay.")
+    to_anatomy = coregister(volume if guide is None else guide, segmented)
+    quality.note("Fitted rigidly to the person's T1 scan, and followed its deformable warp to MNI space.")
+    volume.meta["anatomy_to_template"] = segmented.meta["to_template"]
+    volume.meta["to_template"] = np.asarray(segmented.meta["to_template"]) @ to_anatomy
+    volume.meta["displacement"] = segmented.meta["displacement"]
+
+
+def _register(volume: MetaTensor, register: bool | None, guide: MetaTensor | None) -> None:
     fit = registration.accepted(registration.attempt(volume if guide is None else guide), ADVICE)
     if guide is None:
         _check_contrast(volume, fit)

@@ -10,8 +10,9 @@ from scipy.spatial.transform import Rotation
 from neurobraid import quality
 from neurobraid.errors import InputError
 from neurobraid.imaging.affine import _Fit, _Head, find_head, polished, searched, turn_degrees
-from neurobraid.imaging.reading import voxels_and_affine
 from neurobraid.imaging.template import Template, standard_template
+from neurobraid.imaging.threads import one_thread
+from neurobraid.imaging.volume import voxels_and_affine
 
 SCALES = (0.65, 1.3)
 MAX_TILT_DEGREES = 55
@@ -48,6 +49,7 @@ def register(volume: MetaTensor, template: Template | None = None, *, advice: st
     return np.linalg.inv(accepted(attempt(volume, template), advice).to_scan)
 
 
+@one_thread()
 def attempt(volume: MetaTensor, template: Template | None = None) -> _Attempt:
     """Fit a scan and judge the fit, without raising or recording anything."""
     if fault := size_fault(volume):
@@ -81,14 +83,19 @@ def accepted(result: _Attempt, advice: str = "") -> _Fit:
     """The fit, with its measures recorded. Raises InputError if it has a fault."""
     fit, fault = result
     if fault or fit is None:
-        raise InputError(
-            f"registration failed: {fault}. Check that this is a brain scan, and that its header has the right "
-            f"orientation and voxel size. {advice}".rstrip()
-        )
+        raise failure(fault, advice)
     quality.measure("Correlation with the template", fit.correlation, low=0.5)
     quality.measure("Head tilt", fit.tilt_degrees, "degrees", high=40)
     quality.measure("Brain in the field of view", 100 * fit.in_view, "%", low=85)
     return fit
+
+
+def failure(fault: str, advice: str = "") -> InputError:
+    """The error for a fit with this fault."""
+    return InputError(
+        f"registration failed: {fault}. Check that this is a brain scan, and that its header has the right "
+        f"orientation and voxel size. {advice}".rstrip()
+    )
 
 
 def size_fault(volume: MetaTensor) -> str:

@@ -145,21 +145,26 @@ def _halved(image: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(voxels), np.linalg.inv(TO_ICBM2009) @ image.affine @ halving
 
 
-def tissue_template(grey: np.ndarray, white: np.ndarray, brain: np.ndarray, *more: np.ndarray) -> Template:
+def above_skull_base(y: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Whether places in MNI mm lie above a plane from the brow to the back of the head."""
+    return z > 0.25 * y - 10
+
+
+def tissue_template(grey: np.ndarray, white: np.ndarray, brain: np.ndarray) -> Template:
     """A template for a scan of any contrast, from one head's tissue fractions and brain on the grid of ``tissues``.
 
-    Its images are cerebral grey matter, deep and superficial white matter, cerebellar grey matter, fluid, three shells
-    round the brain, and any ``more``. Under the skull base it ends close to the brain, because necks differ.
+    Its images are cerebral grey matter, deep and superficial white matter, cerebellar grey matter, fluid, and three
+    shells round the brain. Under the skull base it ends close to the brain, because necks differ.
     """
     maps = tissues()
     outside_mm = ndimage.distance_transform_edt(~brain, VOXEL_MM)
     shells = [(inner < outside_mm) & (outside_mm <= outer) for inner, outer in pairwise(SHELLS_MM)]
     deep = blurred(white, 12) ** 2
     fluid = brain * (1 - grey - white).clip(0)
-    parts = [grey * ~maps.cerebellum, white * deep, white * (1 - deep), grey * maps.cerebellum, fluid, *shells, *more]
+    parts = [grey * ~maps.cerebellum, white * deep, white * (1 - deep), grey * maps.cerebellum, fluid, *shells]
     images = [blurred(part.astype(np.float32), RESOLUTION_MM)[::2, ::2, ::2] for part in parts]
     _, y, z = (axis[::2, ::2, ::2] for axis in maps.axes)
-    rim_mm = np.where(z > 0.25 * y - 10, RIM_MM, 8)
+    rim_mm = np.where(above_skull_base(y, z), RIM_MM, 8)
     affine = maps.affine @ np.diag([2, 2, 2, 1])
     return Template(images[0], affine, brain[::2, ::2, ::2], white=images[1], maps=images[2:], rim_mm=rim_mm)
 

@@ -2,7 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from nibabel.affines import from_matvec
-from tests.framework.imaging.test_registration import moved
+from tests.framework.imaging.heads import moved
 
 from neurobraid import quality
 from neurobraid.errors import InputError

@@ -7,7 +7,7 @@ import pytest
 from monai.data import CacheDataset, DataLoader
 from monai.transforms import Compose, CopyItemsd, Lambdad
 from PIL import Image
-from tests.framework.imaging.test_registration import moved
+from tests.framework.imaging.heads import moved
 
 from neurobraid.errors import InputError
 from neurobraid.imaging import (

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
+from tests.framework.imaging.heads import moved
 
 from neurobraid import quality
 from neurobraid.errors import InputError
@@ -11,10 +11,6 @@ from neurobraid.imaging import Atlas, AverageRegions, ReadVolume, Template, ToTe
 from neurobraid.imaging.placement import to_standard
 from neurobraid.imaging.sampling import blurred, grid_points
 from neurobraid.simulation.brain import brain
-
-
-def moved(degrees=(0, 0, 0), scale=1.0, mm=(0, 0, 0)):
-    return from_matvec(Rotation.from_euler("xyz", degrees, degrees=True).as_matrix() * scale, mm)
 
 
 def error_mm(matrix, points):
