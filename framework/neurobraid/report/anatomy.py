@@ -135,5 +135,5 @@ def outline(view: str) -> list[np.ndarray]:
     axes = Figure().add_subplot()
     plot_brain_schematics(axes, view)
     paths = [(patch.get_transform() - axes.transData).transform_path(patch.get_path()) for patch in axes.patches]
-    steps = np.linspace(0, 1, 6)
-    return [curve(steps) for path in paths for curve, _ in path.iter_bezier() if curve.degree]
+    segments: list[Any] = [segment for path in paths for segment in path.iter_bezier()]
+    return [curve(np.linspace(0, 1, 6)) for curve, _ in segments if curve.degree]

@@ -48,8 +48,13 @@ def performance_figures(gallery: Gallery, result: Result) -> Iterator[Markup]:
         "regression": (_predicted_against_true, _residuals, _intervals),
         "survival": (_kaplan_meier, _time_auc, _brier),
     }
-    for draw in (*draws[result.metrics["task"]], _forest):
+    for draw in (*draws[result.task], _forest):
         yield from draw(gallery, result)
+
+
+def _scored(result: Result, name: str | None = None) -> Any:
+    """A model's predictions, with the curves that only its task has."""
+    return result.scored(name)
 
 
 def _compared(result: Result) -> list[str]:
@@ -61,7 +66,7 @@ def _series(result: Result) -> list[tuple[str, Any, int]]:
     """Each line's name, predictions and class: a line for each model with two classes, and else for each class."""
     if len(result.classes) == 2:
         return [(name, result.scored(name), 1) for name in _compared(result)]
-    own = result.scored()
+    own = _scored(result)
     return [(result.classes[target], own, target) for target in np.unique(own.label)[:NAMED_CLASSES]]
 
 
@@ -111,7 +116,7 @@ def _calibration(gallery: Gallery, result: Result) -> Iterator[Markup]:
 
 
 def _confusion(gallery: Gallery, result: Result) -> Iterator[Markup]:
-    people = result.scored().confusion_table()
+    people = _scored(result).confusion_table()
     shares = people / people.sum(axis=1, keepdims=True).clip(1e-9)
     names, size, axes = [label(name, 16) for name in result.classes], len(people), canvas(3.6)
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolor="white")
@@ -133,12 +138,12 @@ def _confusion(gallery: Gallery, result: Result) -> Iterator[Markup]:
 
 
 def _decision(gallery: Gallery, result: Result) -> Iterator[Markup]:
-    own, thresholds = result.scored(), np.linspace(0.01, 0.95, 48)
+    own, thresholds = _scored(result), np.linspace(0.01, 0.95, 48)
     if len(result.classes) > 2 or not own.enough or len(np.unique(own.label)) < 2:
         return
     axes, entries, everyone = canvas(4.3), [], own.net_benefit(thresholds, everyone=True)[0]
     for number, name in enumerate(_compared(result)):
-        benefit, low, high = result.scored(name).net_benefit(thresholds)
+        benefit, low, high = _scored(result, name).net_benefit(thresholds)
         band(axes, thresholds, low, high, number)
         entries.append((line(axes, thresholds, benefit, number), label(name)))
     entries.append((axes.plot(thresholds, everyone, color=GREY, linewidth=1)[0], "Act on everyone"))
@@ -267,7 +272,7 @@ def _time_auc(gallery: Gallery, result: Result) -> Iterator[Markup]:
 
 
 def _brier(gallery: Gallery, result: Result) -> Iterator[Markup]:
-    times, own, reference = result.scored().brier_curve()
+    times, own, reference = _scored(result).brier_curve()
     if own is None or not len(times):
         return
     axes = canvas(3.6)

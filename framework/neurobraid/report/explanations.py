@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def explanations(gallery: Gallery, result: Result) -> Iterator[Markup]:
     """The section's blocks. It also writes the folder ``explanations``."""
     name = result.metrics["model"]
-    words = score_words(result.metrics["task"], result.classes, result.settings.get("label", "label"))
+    words = score_words(result.task, result.classes, result.settings.get("label", "label"))
     views = [view for view in result.views if any(view in insight.effects for insight in result.insights)]
     ranked = {view: list(rankings(result, view)) for view in views}
     if not views:

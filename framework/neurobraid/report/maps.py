@@ -97,7 +97,7 @@ def _glass_brain(gallery: Gallery, ranked: Sequence[Ranking], words: _Words) -> 
         axes.add_collection(LineCollection(anatomy.outline(view), colors=FAINT, linewidths=0.7))
         if len(ranked) > 1:
             lines = anatomy.projected(places[ends], view)
-            axes.add_collection(LineCollection(lines, colors=[SIGN_COLOURS[sign] for sign in signs], linewidths=widths))
+            axes.add_collection(LineCollection(list(lines), colors=[SIGN_COLOURS[one] for one in signs], lw=widths))
             axes.plot(*lines.reshape(-1, 2).T, ".", color=GREY, markersize=4)
         _number(axes, anatomy.projected(top, view), colours)
         axes.set(title=title, aspect="equal")
@@ -117,7 +117,7 @@ def _number(axes: Axes, points: np.ndarray, colours: Sequence[str]) -> None:
         if np.isfinite(point).all():
             axes.plot(*np.column_stack([point, mark]), ".-", color=colour, linewidth=0.8, markersize=3, zorder=3)
             axes.plot(*mark, "o", color=colour, markersize=13, markeredgecolor="white", markeredgewidth=0.5, zorder=4)
-            axes.text(*mark, str(rank), color="white", size=9, ha="center", va="center_baseline", zorder=5)
+            axes.text(mark[0], mark[1], str(rank), color="white", size=9, ha="center", va="center_baseline", zorder=5)
 
 
 def _mark_sides(axes: Axes, letters: Sequence[str], colour: str) -> None:
@@ -170,7 +170,7 @@ def _top_two(gallery: Gallery, result: Result, ranking: Ranking) -> Iterator[Mar
     if len(usable) < 2:
         return
     (first, second), columns = zip(*usable[:2], strict=True)
-    axes, groups = canvas(4.0), outcome_groups(result.visits, result.metrics["task"], result.classes)
+    axes, groups = canvas(4.0), outcome_groups(result.visits, result.task, result.classes)
     points = table.iloc[:SCATTERED_VISITS, list(columns)].to_numpy(float)
     scatter(axes, points, groups.codes[:SCATTERED_VISITS], dict(enumerate(groups.categories)))
     axes.set(xlabel=label(ranking.table["name"][columns[0]], 44), ylabel=label(ranking.table["name"][columns[1]], 40))

@@ -60,7 +60,7 @@ def _quoted(names: Any) -> str:
 
 
 def _data(result: Result) -> Iterator[str]:
-    cohort, sites, task = result.metrics["cohort"], result.visits["site"].nunique(), result.metrics["task"]
+    cohort, sites, task = result.metrics["cohort"], result.visits["site"].nunique(), result.task
     visits = f" with {counted(cohort['visits'], 'visit')}" if cohort["visits"] > cohort["people"] else ""
     origin = f" from {sites} sites" if sites > 1 else ""
     label = _words(result.settings.get("label", "label"))
@@ -116,10 +116,6 @@ def _models(result: Result) -> Iterator[str]:
         yield f"At test time it read only {_quoted(own.scored_on)}; {_quoted(teachers)} served in training alone."
     if any(insight.facts.get("epochs") for insight in result.insights):
         yield _training(result.settings)
-    search = result.settings.get("search")
-    if search:
-        tried = [f"{_words(name)} ({', '.join(map(_words, values))})" for name, values in search.items()]
-        yield f"An inner cross-validation of each training fold chose the {listed(tried)}."
     inputs: dict[str, list[str]] = {}
     for row in result.rows:
         if row.role == "baseline":

@@ -19,7 +19,8 @@ PHONE_LETTERS = 42
 LONGEST_WORD = 40
 """A longer word would not fit a phone's line, so it may break anywhere."""
 
-Rows = Sequence[Sequence[Cell | str]]
+Rows = Sequence[Sequence[Any]]
+"""Each item is a ``Cell``, or plain words."""
 
 
 @cache

@@ -93,13 +93,13 @@ def _embeddings(gallery: Gallery, result: Result) -> Iterator[Markup]:
             yield gallery.figure(f"embeddings-by-{by}", axes, f"The network's embeddings by {by}", caption)
 
 
-def _outcomes(result: Result, labels: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Each point's group, and the groups' names."""
+def _outcomes(result: Result, strata: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each point's group, and the groups' names, from the outcome's ``strata``."""
     if result.classes:
-        return labels, result.classes
-    if labels.ndim == 2:
-        return labels[:, 1].astype(int), ("Censored", "Event seen")
-    return (labels > np.median(labels)).astype(int), ("Lower half", "Upper half")
+        return strata, result.classes
+    if result.task == "survival":
+        return (strata > 0).astype(int), ("Censored", "Event seen")
+    return (strata > np.median(strata)).astype(int), ("Lower values", "Higher values")
 
 
 def _weights(gallery: Gallery, result: Result) -> Iterator[Markup]:

@@ -51,7 +51,7 @@ def makeup(counts: Mapping[str, Any]) -> str:
 
 def participants(gallery: Gallery, result: Result) -> list[Markup]:
     """The section's blocks."""
-    groups = outcome_groups(result.visits, result.metrics["task"], result.classes)
+    groups = outcome_groups(result.visits, result.task, result.classes)
     header = ["Characteristic", *groups.categories, "All"]
     about = "Each person counts once, at their first visit."
     table = gallery.table("characteristics", "Characteristics", header, list(_characteristics(result, groups)), about)
@@ -60,7 +60,7 @@ def participants(gallery: Gallery, result: Result) -> list[Markup]:
 
 def people_by_site(gallery: Gallery, result: Result) -> list[Markup]:
     """A table of each site's people by outcome, where there are several sites."""
-    groups = outcome_groups(result.visits, result.metrics["task"], result.classes)
+    groups = outcome_groups(result.visits, result.task, result.classes)
     first = result.visits.assign(group=groups).drop_duplicates(["subject", "site"])
     if first["site"].nunique() < 2:
         return []

@@ -105,7 +105,11 @@ def colour(number: int) -> str:
 
 def line(axes: Axes, x: Any, y: Any, number: int, **options: Any) -> Line2D:
     """The line of the series with this number. Broken lines lie over the solid one, so that equal curves both show."""
-    look = {"color": colour(number), "linestyle": DASHES[number % len(DASHES)], "zorder": 3 + number / 100}
+    look: dict[str, Any] = {
+        "color": colour(number),
+        "linestyle": DASHES[number % len(DASHES)],
+        "zorder": 3 + number / 100,
+    }
     return axes.plot(x, y, **(look | options))[0]
 
 

@@ -63,7 +63,7 @@ def write_qc(
         return record.concerns, record.empty_regions, outliers.get(number, (0.0, ""))[0]
 
     ranked = sorted(_worth_showing(read), key=badness, reverse=True)
-    cards = [
+    cards: list[dict[str, Any]] = [
         {"scan": read[number], "reason": _reason(read[number], outliers.get(number, (0.0, ""))), "pictured": pictured}
         for number, pictured in zip(ranked[:CARDS], _pictured(read[number] for number in ranked), strict=False)
     ]

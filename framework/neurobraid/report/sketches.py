@@ -34,7 +34,7 @@ def brains(places: np.ndarray, contributions: Sequence[float], words: Mapping[st
     for view, title in anatomy.VIEWS.items():
         points = anatomy.projected(places, view) * (1, -1)
         marks, shown = anatomy.spread_out(points).round(1), np.flatnonzero(np.isfinite(points[:, 0]))
-        numbered = [(row + 1, points[row].round(1), marks[row], contributions[row]) for row in shown]
+        numbered = [(row + 1, points[row].round(1), marks[row], contributions[row]) for row in shown.tolist()]
         views.append((view, title, FRAMES[view], numbered))
     yield pages.part("brains", views, words)
 

@@ -240,3 +240,44 @@ def constant(result):
 )
 def test_a_study_too_thin_for_a_statistic_gets_a_sentence(result, sentence, tmp_path):
     assert sentence in report(result, tmp_path)
+
+
+def test_confounds_and_added_value_get_their_tables(tmp_path):
+    result = study(strengths={"braid": 1, "braid_unadjusted": 1.5, "braid_plus_covariates": 1.2, "covariates": 0.5})
+    own, unadjusted, addition, alone = result.rows
+    rows = [
+        own,
+        replace(unadjusted, role="ablation"),
+        replace(addition, role="addition", scored_on=("pet", "covariates"), needs_more=True),
+        replace(alone, scored_on=("covariates",), needs_more=True),
+    ]
+    result = replace(result, rows=rows, confounds=result.covariates[["age"]], settings={"confounds": ["age"]})
+    text, aucs = report(result, tmp_path), {name: row["auc"]["value"] for name, row in result.metrics["models"].items()}
+    adjustment, added = (pd.read_csv(tmp_path / f"tables/{name}.csv") for name in ("adjustment", "added-value"))
+    assert adjustment["AUC"].tolist() == pytest.approx([aucs["braid"], aucs["braid_unadjusted"]])
+    assert added["Difference"][0] == pytest.approx(aucs["braid_plus_covariates"] - aucs["covariates"])
+    assert "Do the predictions still carry the confound?" in text
+    assert "The effect of age was regressed out" in text
+
+
+def test_the_methods_say_that_combat_harmonised_no_scan_of_a_held_out_site(tmp_path):
+    result = study()
+    sites = result.predictions["fold"][:60].to_numpy()
+    result = replace(result, visits=result.visits.assign(site=sites), settings={"folds": "site", "harmonise": "combat"})
+    assert "No test scan was harmonised" in section(methods, result, tmp_path)
+
+
+def test_a_baseline_is_counted_on_the_people_who_have_its_view(tmp_path):
+    result = study()
+    lacking = result.visits["subject"][:20]
+    result = replace(
+        result,
+        predictions=result.predictions.query(
+            "model == 'braid' or subject not in @lacking", local_dict={"lacking": lacking}
+        ),
+        rows=[result.rows[0], replace(result.rows[1], scored_on=("asl",), needs_more=True)],
+        present=result.present.assign(asl=np.arange(60) >= 20),
+    )
+    assert "scored only on the people who have what it reads" in report(result, tmp_path)
+    assert pd.read_csv(tmp_path / "tables/performance.csv")["People"].tolist() == [60, 40]
+    assert pd.read_csv(tmp_path / "tables/comparisons.csv")["People"].tolist() == [40]
