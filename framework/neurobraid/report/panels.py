@@ -99,7 +99,8 @@ def _outcomes(result: Result, strata: np.ndarray) -> tuple[np.ndarray, tuple[str
         return strata, result.classes
     if result.task == "survival":
         return (strata > 0).astype(int), ("Censored", "Event seen")
-    return (strata > np.median(strata)).astype(int), ("Lower values", "Higher values")
+    upper = strata > strata.max() / 2
+    return upper.astype(int), ("Lower values", "Higher values") if upper.any() else ("A visit",)
 
 
 def _weights(gallery: Gallery, result: Result) -> Iterator[Markup]:
