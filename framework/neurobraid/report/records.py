@@ -70,6 +70,8 @@ class Scoring:
     scans: Sequence[Sequence[Scan]]
     explain: Callable[[int], Case]
     """From a row number to its explanation. It is called only for the visits that are shown in full."""
+    notices: Sequence[str] = ()
+    """Sentences about the bundle itself, such as that a reader has been corrected since it was trained."""
     shares: Sequence[float] = ()
     """Each class's share of the training people."""
     threshold: float | None = None

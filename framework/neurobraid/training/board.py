@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from ignite.engine import Engine, Events
-from matplotlib import colormaps
 from matplotlib.figure import Figure
 from monai.handlers import TensorBoardStatsHandler
 from tensorboard.compat.proto.event_pb2 import Event
@@ -17,11 +16,9 @@ from torch import Tensor
 from torch.utils.tensorboard import FileWriter, SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-from neurobraid.contracts import Panels
+from neurobraid.contracts import Panels, Shape
 from neurobraid.data.dataset import Dataset
 from neurobraid.training.engine import FoldTrainer
-
-PICTURE_PIXELS = 256
 
 
 class _Events(FileWriter):
@@ -51,7 +48,12 @@ class _Summaries(SummaryWriter):
 
 
 class Board:
-    """Writes one fold's curves and panels. Nothing that it is given comes from a test fold."""
+    """Writes one fold's curves and panels. Nothing that it is given comes from a test fold.
+
+    Args:
+        folder: The run's own folder, whose name TensorBoard shows.
+        settings: For the table of hyperparameters.
+    """
 
     def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
         self.writer, self.settings = _Summaries(folder), settings
@@ -69,21 +71,28 @@ class Board:
         trainer.add_event_handler(Events.STARTED, handler.epoch_completed)
 
     def finish(self, panels: Panels, shown: Dataset, results: Mapping[str, float], step: int) -> None:
-        """Write the kept network's panels on the ``shown`` training visits, and what was found inside the fold."""
-        self.panels(panels, step)
-        self.embeddings(panels, shown, step)
-        self.results(results)
+        """Write the kept network's panels on the ``shown`` training visits, and what was found inside the fold.
 
-    def panels(self, panels: Panels, step: int) -> None:
+        ``step`` is the epoch whose weights were kept.
+        """
         for title, table in panels.weights.items():
             self.writer.add_figure(title, _bars(title, table), step, close=False)
         for title, values in panels.distributions.items():
             if values.numel():
                 self.writer.add_histogram(title, values.float(), step)
         for title, pictures in panels.pictures.items():
-            self.writer.add_image(title, _side_by_side(pictures), step, dataformats="HWC")
+            shape = shown.shapes.get(title.rpartition("/")[2])
+            self.writer.add_figure(title, _side_by_side(title, pictures, shape), step, close=False)
+        self._write_embeddings(panels, shown, step)
+        scalars = {f"result/{key}": value for key, value in results.items()}
+        for summary in hparams(flattened(self.settings), scalars):
+            self.writer.events.add_summary(summary)
+        for member, figures in panels.members.items():
+            scalars |= {f"member {key}/{member}": float(value) for key, value in figures.items()}
+        for tag, value in scalars.items():
+            self.writer.add_scalar(tag, value, step)
 
-    def embeddings(self, panels: Panels, shown: Dataset, step: int) -> None:
+    def _write_embeddings(self, panels: Panels, shown: Dataset, step: int) -> None:
         points, rows = [], []
         for view, values in panels.embeddings.items():
             present = shown.present.get(view, torch.ones(len(shown), dtype=torch.bool))
@@ -96,14 +105,6 @@ class Board:
             self.writer.add_embedding(
                 torch.cat(points), rows, global_step=step, tag="embeddings", metadata_header=header
             )
-
-    def results(self, results: Mapping[str, float]) -> None:
-        """What was found inside the training fold, beside the settings."""
-        metrics = {f"result/{key}": value for key, value in results.items()}
-        for summary in hparams(flattened(self.settings), metrics):
-            self.writer.events.add_summary(summary)
-        for tag, value in metrics.items():
-            self.writer.add_scalar(tag, value)
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -118,21 +119,36 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _bars(title: str, table: Mapping[str, Tensor]) -> Figure:
+    """A group of bars for each column of the table, with a colour for each row."""
     figure = Figure(figsize=(5, 2.8), layout="constrained")
     axes, width = figure.subplots(), 0.8 / len(table)
     bars = [
         axes.bar(np.arange(len(row)) + 0.6 + (number + 0.5) * width, row.float().cpu().numpy(), width)
         for number, row in enumerate(table.values())
     ]
-    axes.set(title=title, ylabel="share", xticks=np.arange(len(bars[0])) + 1)
-    axes.legend([group[0] for group in bars], list(table), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    axes.set_title(title.replace("/", ": "), parse_math=False)
+    axes.set_xlabel(f"{title.partition('/')[0]}, by number", parse_math=False)
+    axes.set(ylabel="Share", xticks=np.arange(len(bars[0])) + 1)
+    legend = figure.legend([group[0] for group in bars], list(table), loc="outside right upper", frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
     return figure
 
 
-def _side_by_side(pictures: Tensor) -> np.ndarray:
-    values = pictures.float().cpu().numpy()
+def _side_by_side(title: str, pictures: Tensor, shape: Shape | None) -> Figure:
+    """Pictures (n, H, W) on the first one's scale. As on the pages, the patient's left is on the left."""
+    values, sides = pictures.float().cpu().numpy(), tuple(shape.sides or ()) if shape else ()
+    if sides == ("R", "L"):
+        values, sides = values[..., ::-1], ("L", "R")
     low, high = np.percentile(values[0], [1, 99])
-    coloured = colormaps["viridis"]((values - low) / max(high - low, 1e-9))[..., :3]
-    zoom = max(1, PICTURE_PIXELS // values.shape[1])
-    enlarged = coloured.repeat(zoom, 1).repeat(zoom, 2)
-    return np.concatenate(np.pad(enlarged, ((0, 0), (0, 0), (4, 4), (0, 0)), constant_values=1), axis=1)
+    figure = Figure(figsize=(1.4 + 2.4 * len(values), 3), layout="compressed")
+    panes = figure.subplots(1, len(values), sharey=True, squeeze=False)[0]
+    for axes, picture in zip(panes, values, strict=True):
+        drawn = axes.imshow(picture, vmin=low, vmax=max(high, low + 1e-9), interpolation="nearest")
+        axes.set_xlabel("Column")
+        for letter, side in zip(sides, ("left", "right"), strict=False):
+            axes.set_title(letter, loc=side)
+    panes[0].set_ylabel("Row")
+    figure.colorbar(drawn, ax=panes, label="Value")
+    figure.suptitle(title.replace("/", ": "), parse_math=False)
+    return figure

@@ -1,11 +1,16 @@
 import re
+import shlex
 from dataclasses import replace
+from html import unescape
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from scipy.stats import fisher_exact
 from tests.framework.report.studies import scan, text_of
+from tests.framework.testing.commands import neurobraid
+from tests.running import matrix_cohort, matrix_views
 
 from neurobraid.quality import Record
 from neurobraid.report.qc import write_qc
@@ -82,3 +87,27 @@ def test_the_page_stays_small_and_still_names_every_concern(tmp_path):
     assert (tmp_path / "qc.html").stat().st_size < 35e6
     assert ranked(text)[:300] == [f"s{number}x" for number in range(0, 3000, 10)]
     assert "are left out" in text
+
+
+def test_the_printed_words_take_a_study_with_bad_scans_to_a_clean_rerun(tmp_path):
+    """One scan cannot be read, and another raises a concern. Their ids would be mangled by a shell or by YAML."""
+    table = pd.read_csv(matrix_cohort(tmp_path, people=14))
+    table.loc[[3, 4], "subject"] = "o'neil #3", "010"
+    table.to_csv(tmp_path / "cohort.csv", index=False)
+    (tmp_path / "a3.npy").write_bytes(b"")
+    np.save(tmp_path / "a4.npy", np.zeros((10, 10)))
+    keys = {"cohort": str(tmp_path / "cohort.csv"), "model": "linear", "cross_validate": False, **matrix_views("a")}
+    study, qc = tmp_path / "study.yaml", tmp_path / "out/qc.html"
+    study.write_text(yaml.safe_dump(keys))
+
+    def first_words():
+        return [unescape(words) for words in re.findall(r'class="words">(.*?)</code>', qc.read_text())[:2]]
+
+    assert "o'neil #3" in neurobraid("train", study, "-o", qc.parent)
+    assert "1 scan could not be read" in text_of(qc)
+    assert neurobraid("train", study, "-o", qc.parent, *shlex.split(first_words()[0])) == 0
+    assert "Every scan was read. 1 scan raised a concern" in text_of(qc)
+    study.write_text(yaml.safe_dump(keys) + first_words()[1])
+    assert neurobraid("train", study, "-o", qc.parent, "--overwrite", "true") == 0
+    assert "Every scan was read. No check raised a concern." in text_of(qc)
+    assert "a of 12 people" in text_of(qc)

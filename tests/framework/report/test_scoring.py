@@ -135,3 +135,9 @@ def test_a_blank_saliency_map_and_a_bundle_with_no_cross_validation_are_shown(tm
     text = page(replace(scoring(), explain=lambda row: blank, internal=None), tmp_path)
     assert "Saliency in image" in text
     assert "cannot say how often it errs" in text
+
+
+def test_a_notice_about_the_bundle_is_given_once_above_all_visits(tmp_path):
+    text = page(replace(scoring(3), notices=["Train it again."]), tmp_path)
+    assert text.count("Train it again.") == 1
+    assert text.index("Train it again.") < text.index("s000")
