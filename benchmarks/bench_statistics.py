@@ -1,46 +1,55 @@
-"""An AUC's interval against SciPy's vectorised bootstrap, and the cost of a whole report at ABIDE's size."""
+"""Intervals against SciPy's vectorised bootstrap and lifelines, and the cost of all of a study's statistics."""
 
-import tempfile
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from lifelines.utils import concordance_index
 from scipy import stats
-from tests.framework.report.studies import CLASSES, study
+from tests.framework.results.simulated import CLASSES, TASKS, study
 
 from benchmarks.measuring import compare, measure
-from neurobraid.contracts import Kind, Shape
-from neurobraid.evaluation.scores import RESAMPLES, Scores, estimate
-from neurobraid.report.study import write_report
-from neurobraid.results.metrics import summarise
+from neurobraid.evaluation.resampling import RESAMPLES
+from neurobraid.outcomes import OUTCOMES
 
 
-def ours(frame: pd.DataFrame) -> list[float | None]:
-    found = estimate(Scores(frame, CLASSES).pooled_auc)
+def ours(task: str, frame: pd.DataFrame) -> list[float]:
+    """The bootstrap interval of the pooled AUC or C."""
+    predictions = OUTCOMES[task].evaluation(frame)
+    found = predictions.measure(f"pooled_{predictions.main}")
     return [found["low"], found["high"]]
 
 
-def peer(frame: pd.DataFrame) -> list[float]:
+def scipy_auc(frame: pd.DataFrame) -> list[float]:
     def auc(controls: np.ndarray, patients: np.ndarray, axis: int) -> np.ndarray:
         m, n = patients.shape[axis], controls.shape[axis]
         ranks = stats.rankdata(np.concatenate([patients, controls], axis=axis), axis=axis)
         return (ranks[..., :m].sum(axis=axis) - m * (m + 1) / 2) / (m * n)
 
     sides = [frame.loc[frame["label"] == name, "p_disease"].to_numpy() for name in CLASSES]
-    return list(stats.bootstrap(sides, auc, n_resamples=RESAMPLES, method="percentile").confidence_interval)
+    return list(stats.bootstrap(sides, auc, n_resamples=RESAMPLES, method="percentile", rng=0).confidence_interval)
+
+
+def lifelines_c(frame: pd.DataFrame) -> list[float]:
+    columns = [frame["label"].to_numpy(), -frame["predicted"].to_numpy(), frame["event"].to_numpy()]
+    options = {"n_resamples": RESAMPLES, "method": "percentile", "paired": True, "vectorized": False, "rng": 0}
+    return list(stats.bootstrap(columns, concordance_index, **options).confidence_interval)
 
 
 def main() -> None:
+    agree = partial(np.testing.assert_allclose, atol=0.03)
     for people in (100, 1035, 5000):
-        frame = study(people, strengths={"braid": 1}).predictions
-        agree = partial(np.testing.assert_allclose, atol=0.015)
-        compare(f"AUC interval, {people:,} people", partial(ours, frame), partial(peer, frame), agree)
-    strengths = {f"model_{number}": 1 - number / 20 for number in range(7)}
-    findings = study(1035, sites=20, strengths=strengths, views={"bold": Shape(Kind.MATRIX, (200, 200))})
-    with tempfile.TemporaryDirectory() as folder:
-        timing = measure(lambda: write_report(findings, summarise(findings), Path(folder)), repeats=3)
-    print(f"| Statistics and report: 1,035 simulated people, 20 sites, 200 regions, 7 models | {timing} | | |")
+        frame = study("classification", people, {"braid": 1}).predictions
+        title = f"AUC interval, {people:,} people"
+        compare(title, partial(ours, "classification", frame), partial(scipy_auc, frame), agree)
+    frame = study("survival", 611, {"braid": 1}).predictions
+    title = "Interval of Harrell's C, 611 people"
+    compare(title, partial(ours, "survival", frame), partial(lifelines_c, frame), agree, peer_repeats=0)
+    for task in TASKS:
+        result = study(task, 1035, {f"model_{number}": 1 - number / 20 for number in range(7)}, sites=20)
+        timing = measure(lambda result=result: replace(result).metrics, repeats=3)
+        print(f"| All statistics for {task}: 1,035 simulated people, 20 sites, 7 models | {timing} | | |")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import typer
 
 from neurobraid.cli.cohort import cohort
+from neurobraid.cli.compare import compare
 from neurobraid.cli.demo import demo
 from neurobraid.cli.extract import extract
 from neurobraid.cli.init import init
@@ -23,6 +24,7 @@ app.command()(cohort)
 app.command(context_settings=ANY_KEY)(train)
 app.command(context_settings=ANY_KEY)(predict)
 app.command(context_settings=ANY_KEY)(adapt)
+app.command()(compare)
 app.command()(init)
 app.command()(extract)
 app.command()(plugins)

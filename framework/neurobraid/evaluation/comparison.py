@@ -1,7 +1,7 @@
 """Paired comparisons of two models, on the visits that both scored."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ def compare(own: Predictions, other: Predictions) -> dict[str, Any]:
     values = [float(getattr(one, own.main)[0]) for one in shared]
     error = own.influence_error(own.influence - other.influence)
     comparison: dict[str, Any] = {"people": own.people, "own": number(values[0]), "other": number(values[1])}
-    comparison |= _tested(values[0] - values[1], error, own.degrees)
+    comparison |= _tested(values[0] - values[1], error, own.influence_degrees)
     comparison["within_sites"] = None
     if own.within_sites is not None and other.within_sites is not None:
         difference = own.within_sites - other.within_sites
@@ -50,7 +50,7 @@ def adjust(family: Iterable[dict[str, Any]], *, higher_is_better: bool) -> None:
         one["direction"] = direction if holds_within_sites else 0
 
 
-def shown_sign(test: dict[str, Any]) -> int:
+def shown_sign(test: Mapping[str, Any]) -> int:
     """The sign of a difference, or 0 where its adjusted p-value does not show one."""
     if test["p_holm"] is None or test["p_holm"] >= ALPHA:
         return 0

@@ -222,8 +222,17 @@ class Predictions(ABC):
     @cached_property
     def degrees(self) -> float:
         """Welch and Satterthwaite's degrees of freedom, for groups of equal spread."""
+        return self._degrees(means=1)
+
+    @cached_property
+    def influence_degrees(self) -> float:
+        """Likewise for ``influence``, which is measured from each block's own mean."""
+        return self._degrees(means=len(self.main_blocks) / len(self.repeats))
+
+    def _degrees(self, means: float) -> float:
         sizes = self.sizes.clip(2)
-        return float(np.sum(1 / sizes) ** 2 / np.sum(1 / (sizes**2 * (sizes - 1))))
+        free = np.maximum(sizes - means, (sizes - 1) / 2)
+        return float(np.sum(1 / sizes) ** 2 / np.sum(1 / (sizes**2 * free)))
 
     def error(self, values: np.ndarray) -> np.ndarray:
         """The standard error of a measure, allowing for the overlap of training sets. NaN with too few people."""
@@ -244,20 +253,19 @@ class Predictions(ABC):
 
         A share of 0 or 1 is the same in every resample. Its interval is that of a share ``among`` this many people.
         """
-        return self.interval_from(float(values[0]), float(self.error(values)), scale, among)
-
-    def interval_from(self, value: float, error: float, scale: Scale, among: float | None = None) -> Estimate:
-        """As ``interval``, given the standard error."""
+        value, error = float(values[0]), self.error(values)
         if scale == "share" and np.isfinite(error) and round(value, 9) in (0, 1):
             return estimate(round(value), *wilson(round(value), (among or self.sizes.min()) / self.overlap))
         return estimate(value, *bounds(value, error, scale, self.degrees))
 
     def measure(self, name: str) -> Estimate:
         """One of the ``metrics``, with its interval."""
-        values = getattr(self, name)
+        values, scale = getattr(self, name), self.metrics[name].scale
         is_main = name == self.main or (name == f"pooled_{self.main}" and not self.by_fold)
-        error = self.influence_error(self.influence) if is_main else float(self.error(values))
-        return self.interval_from(float(values[0]), error, self.metrics[name].scale, self.people_behind(name))
+        if is_main and self.influence_error(self.influence) > 0:
+            ends = bounds(values[0], self.influence_error(self.influence), scale, self.influence_degrees)
+            return estimate(values[0], *ends)
+        return self.interval(values, scale, self.people_behind(name))
 
     def people_behind(self, name: str) -> float:
         """The people that a measure rests on where it is a share of 0 or 1."""

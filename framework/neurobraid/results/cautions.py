@@ -25,9 +25,7 @@ def cautions(result: Result, metrics: Metrics) -> Iterator[str]:
     yield from _on_leaks(metrics)
     yield from _on_new_cohort(metrics)
     yield from result.left_out
-    from neurobraid.results import correction
-
-    yield from result.model_cautions or correction.cautions(result)
+    yield from result.model_cautions
     if metrics["resamples"]:
         yield from _on_rivals(metrics)
     yield from _on_confounds(metrics)

@@ -147,7 +147,3 @@ def _harmonisation(result: Result) -> dict[str, int] | None:
         if len(fitted) > 1:
             harmonised.update(test.loc[test["site"].isin(fitted), "visit"])
     return {"harmonised": len(harmonised), "tested": len(own.resampling.visits)}
-
-
-def predictions_of(result: Result, name: str) -> pd.DataFrame:
-    return result.predictions[result.predictions["model"] == name]

@@ -1,13 +1,9 @@
-"""What a finished run hands to the pages. Every figure of merit comes from the predictions alone."""
+"""What a result says of each model, and of each fold."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import pandas as pd
-
-from neurobraid.quality import Record
 
 
 @dataclass(frozen=True)
@@ -28,18 +24,6 @@ class Row:
     """What it did in this run, in prose."""
 
 
-@dataclass(frozen=True)
-class Scan:
-    """One visit's view, for the quality page."""
-
-    subject: str
-    visit: str
-    view: str
-    record: Record
-    failure: str | None = None
-    """Why it could not be read, if so."""
-
-
 @dataclass
 class Insight:
     """What the study's own model did on one test fold."""
@@ -57,52 +41,3 @@ class Insight:
     """These four as in ``Panels``. The facts include ``threshold`` for two classes, and ``epochs``."""
     embeddings: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     """For each view: (n, D) for the test visits that have it, and their (n,) class numbers."""
-
-
-@dataclass(frozen=True)
-class Driver:
-    """One input's contribution to a visit's log-odds for its predicted class."""
-
-    view: str
-    name: str
-    contribution: float
-
-
-@dataclass(frozen=True)
-class Case:
-    """One scored visit. It matches the row of the predictions at the same position."""
-
-    drivers: Sequence[Driver]
-    """The largest few, largest first: features, regions, edges, or an image as a whole."""
-    saliency: Mapping[str, tuple[np.ndarray, np.ndarray]]
-    """For each image view: the picture (H, W) from 0 to 1, and each pixel's contribution (H, W)."""
-    unusual: Sequence[str]
-    """Sentences on how the input is unlike the training data."""
-    seen: bool
-    """Whether the bundle was trained on this very scan. Such a visit is left out of an external validation."""
-    scans: Sequence[Scan]
-
-
-@dataclass(frozen=True)
-class Scoring:
-    """One run of a trained bundle on new visits."""
-
-    predictions: pd.DataFrame
-    """``subject, [visit,] [label,] predicted, p_<class>...``. A label may be "" for some visits."""
-    cases: Sequence[Case]
-    sites: Sequence[str]
-    """For each visit; "" where there is none."""
-    classes: tuple[str, ...]
-    model: str
-    thresholds: Sequence[float]
-    """For each class, its share of the training people. The predicted class has the highest p / threshold."""
-    trained_on: int
-    """People."""
-
-
-def __getattr__(name: str) -> Any:
-    if name != "Findings":
-        raise AttributeError(name)
-    from neurobraid.results.result import Result
-
-    return Result

@@ -12,9 +12,8 @@ import pandas as pd
 from neurobraid.contracts import Shape
 from neurobraid.evaluation.predictions import FoldKey, Predictions
 from neurobraid.evaluation.resampling import Resampling
-from neurobraid.imaging.atlas import Atlas
 from neurobraid.imaging.labels import Labels
-from neurobraid.outcomes import Classes, Outcome
+from neurobraid.outcomes import Outcome
 from neurobraid.results.methods import statistical_methods
 from neurobraid.results.metrics import summarise
 from neurobraid.results.records import Insight, Row
@@ -37,8 +36,7 @@ class Result:
     """A row for each visit that was used: ``subject, visit, site`` as text, ``label``, and for survival ``event``."""
     rows: Sequence[Row]
     """The models. The study's own is first."""
-    outcome: Outcome = None  # type: ignore[assignment]
-    classes: tuple[str, ...] = ()
+    outcome: Outcome
     covariates: pd.DataFrame = field(default_factory=pd.DataFrame)
     """In the rows of ``visits``: the cells, as text with a decimal point; "" for a gap."""
     confounds: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -67,8 +65,6 @@ class Result:
     """Subjects left out through ``exclude``."""
     unscored: Sequence[str] = ()
     """For each visit that was trained on but lacks every scored view, its subject."""
-    atlas: Atlas | None = None
-    atlas_space: str | None = None
     atlases: Mapping[str, Labels] = field(default_factory=dict)
     """For each view whose regions are known: where they lie."""
     pictures: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -82,14 +78,15 @@ class Result:
     predicts_with: str = ""
     """These three are the model's own words about this run."""
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "outcome", self.outcome or Classes(self.classes))
-        object.__setattr__(self, "classes", getattr(self.outcome, "classes", ()))
-
     @property
     def task(self) -> str:
         """``classification``, ``regression`` or ``survival``."""
         return self.outcome.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Of two, the positive one is last. There are none in the other tasks."""
+        return getattr(self.outcome, "classes", ())
 
     @cached_property
     def metrics(self) -> dict[str, Any]:

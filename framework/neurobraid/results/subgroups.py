@@ -41,7 +41,7 @@ def _by_group(own: Predictions, cells: pd.Series) -> dict[str, dict[str, Any]]:
     names = cells.to_numpy()[own.frame["visit"]]
     if len(set(names)) < 2:
         return {}
-    found = {}
+    found: dict[str, dict[str, Any]] = {}
     for name in sorted(set(names)):
         members = own.take(own.rows[names == name])
         pooled, rest = members.pooled(), own.take(own.rows[names != name]).pooled()

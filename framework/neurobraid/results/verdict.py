@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from neurobraid.evaluation.comparison import shown_sign
-from neurobraid.evaluation.performance import beats_chance, below_chance
 from neurobraid.evaluation.significance import ALPHA
 from neurobraid.results.wording import counted, fixed, in_sentence, listed, p_value, with_interval
 
@@ -82,8 +81,8 @@ def verdict(metrics: Metrics) -> tuple[str, str]:
     if metrics["added_value"]:
         sentences.append(metrics["added_value"]["sentence"])
     if metrics["permutation"]:
-        test = metrics["permutation"]
-        sentences.append(f"Against {counted(test['count'], 'permutation')}, {p_value(test['p'], stated=True)}.")
+        count, p = metrics["permutation"]["count"], metrics["permutation"]["p"]
+        sentences.append(f"A test with {counted(count, 'permutation')} gives {p_value(p, stated=True)}.")
     return outcome, " ".join(sentences)
 
 
@@ -179,17 +178,3 @@ def adjustment_sentence(metrics: Metrics) -> str:
         f"{metrics['measures'][metrics['measure']]['title']} is {stated(metrics, test['own'])} with the effect of "
         f"{removed} removed, and {stated(metrics, test['other'])} with it left in ({evidence(metrics, test)})."
     )
-
-
-def against_chance(name: str, measures: Metrics, people: int) -> tuple[str, str]:
-    """The outcome and its sentence, leaving baselines aside."""
-    auc, tested = measures["auc"], counted(people, "person")
-    if auc["value"] is None:
-        return "undecided", f"{name} has no AUC, as the test set of {tested} holds only one class."
-    if measures["chance_p"] is None:
-        return "undecided", f"{name} has an AUC of {fixed(auc['value'])} in {tested}, too few to judge it by."
-    if not beats_chance(measures):
-        evidence = f"AUC {with_interval(auc)}; {p_value(measures['chance_p'], stated=True)}"
-        relation = "worse" if below_chance(measures) else "not shown to be better"
-        return "chance", f"{name} is {relation} than chance in {tested} ({evidence})."
-    return "above_chance", f"{name} is better than chance in {tested} (AUC {with_interval(auc)})."

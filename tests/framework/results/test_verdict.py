@@ -174,7 +174,7 @@ def test_a_tiny_cohort_gets_no_interval_and_no_claim(task):
 def test_the_permutation_p_counts_the_observed_labels():
     result = study(permutations=(0.7, np.r_[np.full(98, 0.5), 0.8], "the AUC"))
     assert result.metrics["permutation"]["p"] == pytest.approx(2 / 100)
-    assert "Against 99 permutations, p = 0.020" in result.metrics["verdict"]
+    assert "99 permutations gives p = 0.020" in result.metrics["verdict"]
 
 
 def test_an_operating_point_that_is_missed_draws_a_caution():
