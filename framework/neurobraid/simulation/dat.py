@@ -28,17 +28,18 @@ VULNERABILITY = np.repeat([0.45, 0.75, 1.0], 2)
 FILTER_MM = 7.0
 
 
-def simulate_dat_cohort(folder: Path, *, people: int = 60, seed: int = 0) -> Path:
+def simulate_dat_cohort(folder: Path, *, people: int = 60, seed: int = 0, early: bool = False) -> Path:
     """Write NM DICOM files, ``cohort.csv`` and the true ratios in ``truth.csv``. Returns the cohort table.
 
     Half of the people have Parkinson's disease. Mild cases overlap with the controls in the scan and in the table.
-    A few cells are empty.
+    A few cells are empty. With ``early``, the disease is mild or does not show yet, so the groups overlap widely.
     """
+    loss, motor, smell = ((0.0, 0.6), 15, 26) if early else ((0.15, 0.85), 18, 24)
     rows, truths = [], []
     for person in range(people):
         random, subject, ill = np.random.default_rng([seed, person]), f"sub-{person + 1:03}", person % 2 == 1
         age = int(np.clip(random.normal(66, 8), 40, 88))
-        ratios = _ratios(random, age, ill=ill)
+        ratios = _ratios(random, age, loss if ill else None)
         counts, affine = simulate_scan(ratios, random)
         scan = f"spect/{subject}.dcm"
         write_nm(folder / scan, counts, affine, subject, descending=bool(random.integers(2)))
@@ -49,8 +50,8 @@ def simulate_dat_cohort(folder: Path, *, people: int = 60, seed: int = 0) -> Pat
                 "spect": "" if person % 29 == 17 else scan,
                 "age": age,
                 "sex": random.choice(["female", "male"]),
-                "motor_score": "" if person % 19 == 8 else max(0, round(random.normal(18 if ill else 9, 6))),
-                "smell_score": "" if person % 13 == 5 else int(np.clip(random.normal(24 if ill else 31, 6), 0, 40)),
+                "motor_score": "" if person % 19 == 8 else max(0, round(random.normal(motor if ill else 9, 6))),
+                "smell_score": "" if person % 13 == 5 else int(np.clip(random.normal(smell if ill else 31, 6), 0, 40)),
             }
         )
         truths.append({"subject": subject} | {f"sbr_{n}": r for n, r in zip(REGIONS, ratios, strict=True)})
@@ -59,10 +60,11 @@ def simulate_dat_cohort(folder: Path, *, people: int = 60, seed: int = 0) -> Pat
     return folder / "cohort.csv"
 
 
-def _ratios(random: np.random.Generator, age: int, *, ill: bool) -> np.ndarray:
+def _ratios(random: np.random.Generator, age: int, loss: tuple[float, float] | None) -> np.ndarray:
+    """(6,). A patient loses a share of the posterior putamen's binding that lies in the range ``loss``."""
     ratios = HEALTHY_SBR * (1 - 0.0055 * (age - 66)) * random.lognormal(0, 0.15) * random.lognormal(0, 0.06, 6)
-    if ill:
-        loss_by_side = random.uniform(0.15, 0.85) * random.permutation([1, random.uniform(0.55, 0.9)])
+    if loss is not None:
+        loss_by_side = random.uniform(*loss) * random.permutation([1, random.uniform(0.55, 0.9)])
         ratios *= 1 - VULNERABILITY * np.tile(loss_by_side, 3)
     return ratios
 

@@ -53,6 +53,10 @@ def _is_value(cell: str) -> bool:
     return is_number(cell) or is_gap(cell, among_numbers=True) or cell.lower().lstrip("+-") in ("inf", "infinity")
 
 
+def _is_word(cell: str) -> bool:
+    return cell[:1].isalpha() and not _is_value(cell)
+
+
 def _delimiter(texts: Sequence[str], declared: str | None) -> tuple[str, list[str]]:
     """The delimiter that best splits a line into numbers, and that line's cells."""
 
@@ -87,7 +91,7 @@ def _is_header_of_ids(first: list[str], height: int, fractional: bool, square: b
     if not ids:
         return False
     if square and (cornered or height != len(first)):
-        return height == len(ids) + 1
+        return height == len(ids) + 1 and (fractional or ids == sorted(ids))
     if not fractional:
         return not square and (first[0] == "" or (_counts(ids) and len(ids) > 4))
     return cornered or len(ids) > 7 or (len(ids) > 2 and ids == sorted(ids))
@@ -104,6 +108,17 @@ def _without_margins(texts: list[str], delimiter: str) -> tuple[list[str], int]:
         while all(text.startswith(delimiter) for text in texts):
             texts, skipped = [text[1:] for text in texts], skipped + 1
     return texts, skipped
+
+
+def _with_text_first(texts: list[str], delimiter: str) -> tuple[list[str], int]:
+    """Move a last column of names or remarks to the front, where names are looked for. The count is 1 if so."""
+    rows = [cells_of(text[-600:], delimiter) for text in texts[len(texts) // 2 :][:3] if not _COMMENT.match(text)]
+    if len(rows) < 2 or any(len(row) < 3 or not _is_word(row[-1]) or not _is_value(row[-2]) for row in rows):
+        return texts, 0
+    space = r"\s" if delimiter == " " else re.escape(delimiter)
+    last_cell = re.compile(rf'(.*?){space}("[^"]*"|[^{space}"]*) *')
+    matches = [None if _COMMENT.match(text) else last_cell.fullmatch(text.strip(" ")) for text in texts]
+    return [match[2] + delimiter + match[1] if match else text for match, text in zip(matches, texts, strict=True)], 1
 
 
 def _bounds(texts: Sequence[str], delimiter: str, width: int) -> tuple[list[str], int, int]:
@@ -155,6 +170,8 @@ def find_layout(content: str, declared: str | None, *, square: bool) -> _Layout:
     delimiter, probe = _delimiter(plain, declared)
     check_size(len(plain) - 1, len(probe), limits.VOLUMES)
     texts, skipped = _without_margins([text for _, text in kept], delimiter)
+    texts, moved = _with_text_first(texts, delimiter)
+    skipped -= moved
     if texts[-1] != kept[-1][1] or skipped:
         probe = _delimiter([text for text in texts if not _COMMENT.match(text)], delimiter)[1]
     header, start, end = _bounds(texts, delimiter, len(probe))

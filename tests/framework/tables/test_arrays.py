@@ -65,6 +65,20 @@ def test_names_survive_the_encodings_that_excel_writes(tmp_path, encoding):
     assert (values.tolist(), list(found)) == (SERIES.tolist(), names)
 
 
+@pytest.mark.parametrize("sep", [",", "\t", " "])
+@pytest.mark.parametrize("index", [False, True])
+def test_a_last_column_of_names_or_remarks_is_no_region(tmp_path, sep, index):
+    frame = pd.DataFrame(np.corrcoef(SERIES.T), NAMES, NAMES).assign(note="checked" if index else NAMES)
+    numbers = read(tmp_path, frame.to_csv(sep=sep, index=index, index_label="region"), square=True)
+    np.testing.assert_array_equal(numbers.values, np.corrcoef(SERIES.T))
+    assert numbers.rows == numbers.columns == NAMES
+
+
+def test_a_gap_in_the_corner_does_not_turn_counts_into_region_numbers(tmp_path):
+    numbers = read(tmp_path, "NaN,40,7,19\n40,0,3,5\n7,3,0,8\n19,5,8,0\n", square=True)
+    assert numbers.values[0, 1:].tolist() == [40, 7, 19]
+
+
 def test_a_workbook_is_read_like_text(tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
         sheet = book.add_worksheet()

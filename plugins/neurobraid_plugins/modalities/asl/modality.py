@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import ClassVar
 
 from monai.transforms import Compose, Transform
 from pydantic import Field
@@ -20,7 +19,7 @@ class Asl(Modality):
 
     kind = Kind.VOLUME
     default_connectome = "kl"
-    takes_anatomy: ClassVar[bool] = True
+    takes_anatomy = True
     version = 2
     citations = CITATIONS
 

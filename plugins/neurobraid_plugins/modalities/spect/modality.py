@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Literal
 
 from monai.transforms import Compose, Transform
 from pydantic import Field
@@ -36,7 +36,7 @@ class Spect(Modality):
 
     kind = Kind.IMAGE
     patterns = ("*_spect.nii", "*_spect.nii.gz")
-    takes_anatomy: ClassVar[bool] = True
+    takes_anatomy = True
     version = 2
 
     output: Literal["slab", "sbr", "ratio", "volume"] = "slab"
