@@ -1,17 +1,11 @@
+# The manual as a site. `make docs` builds it with Zensical.
 site_name: neurobraid
 site_description: From brain scans and a spreadsheet to a cross-validated result and a MONAI bundle
 use_directory_urls: false  # So that the pages also open from the disk.
 
 theme:
-  name: material
   font: false  # Nothing is fetched from the network.
   features: [content.code.copy, navigation.sections]
-  palette: {primary: blue grey}
-
-validation:
-  omitted_files: warn
-  unrecognized_links: warn
-  anchors: warn
 
 markdown_extensions:
   - pymdownx.highlight
@@ -25,6 +19,8 @@ plugins:
         python:
           paths: [framework, plugins]
           options:
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}  # Arguments may share a line.
+            extensions: [docs/doctest_blocks.py]
             filters: public
             heading_level: 3
             members_order: source
@@ -41,12 +37,15 @@ nav:
       - cohort.md
       - config.md
       - report.md
+      - statistics.md
       - cluster.md
   - Scans:
       - pet.md
       - bold.md
       - asl.md
       - spect.md
+      - t1.md
+      - matrices.md
       - atlases.md
   - Extend:
       - plugins.md
