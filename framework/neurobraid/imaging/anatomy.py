@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -145,13 +146,15 @@ class SegmentT1(Transform):
             quality.picture(overlay(image, affine, template_outline(), warp=warp))
         head_ml = intracranial_ml(image, affine, warp)
         quality.measure("Intracranial volume", head_ml, "mL", technical=False)
-        placed = {"to_template": warp.matrix, "intracranial_ml": head_ml, "has_picture": True}
+        placed: dict[str, Any] = {"to_template": warp.matrix, "intracranial_ml": head_ml, "has_picture": True}
         if warp.displacement is not None:
             placed["displacement"] = warp.displacement
         return as_volume(channels, affine, **placed)
 
     def _own_warp(self, voxels: np.ndarray, affine: np.ndarray, matrix: np.ndarray) -> Warp:
-        quality.note(f"Registered to MNI space by {'a deformable warp' if self.deformable else 'an affine map'}.")
+        quality.note(
+            f"The brain was fitted to MNI space by {'a deformable warp' if self.deformable else 'an affine map'}."
+        )
         path = None
         if self.cache_dir is not None and self.deformable:
             digest = xxhash.xxh3_128_hexdigest(voxels.tobytes() + affine.tobytes())

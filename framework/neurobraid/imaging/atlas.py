@@ -1,6 +1,5 @@
 """An atlas: a built-in one in the space that matches the scan, a user's label image, or several joined."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -46,7 +45,7 @@ class Atlas:
         given = source if isinstance(source, list | tuple) else [source]
         if not given or not all(isinstance(part, str | Path) for part in given) or len(set(given)) < len(given):
             raise InputError(f'"atlas" is {source!r}, but it should be a name, a path, or a list of different ones.')
-        parts = tuple(map(os.fspath, given))
+        parts = tuple(map(str, given))
         object.__setattr__(self, "source", parts if len(parts) > 1 else parts[0])
         object.__setattr__(self, "folder", folder)
 

@@ -24,9 +24,10 @@ def fit_intensities(voxels: np.ndarray, indices: np.ndarray, priors: np.ndarray)
     """
     values = voxels[tuple(indices.T)].astype(float)
     logs = np.log(values.clip(1e-3 * np.percentile(values, 90) + 1e-30))
-    terms = legendre.legvander3d(*(2 * indices / voxels.shape - 1).T, 3 * [DEGREE])[:, TERMS.ravel()]
+    x, y, z = (2 * indices / voxels.shape - 1).T
+    terms = legendre.legvander3d(x, y, z, 3 * [DEGREE])[:, TERMS.ravel()]
     ridge = 1e-5 * len(values) * np.eye(terms.shape[1])
-    priors = priors.clip(0) + 0.03
+    priors = priors.clip(0) + 0.03  # No tissue is ruled out anywhere.
     members, coefficients = priors**2 / (priors**2).sum(0), np.zeros(terms.shape[1])
     for _ in range(ROUNDS):
         corrected = np.exp(logs - terms @ coefficients)
@@ -58,5 +59,6 @@ def bias_field(coefficients: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """(X, Y, Z): the factor by which the scanner brightened each voxel. Far from the brain it is only bounded."""
     cube = np.zeros(TERMS.shape)
     cube[TERMS] = coefficients
-    logs = legendre.leggrid3d(*(2 * np.arange(side) / side - 1 for side in shape), cube)
+    x, y, z = (2 * np.arange(side) / side - 1 for side in shape)
+    logs = legendre.leggrid3d(x, y, z, cube)
     return np.exp(logs.clip(-1.5, 1.5), dtype=np.float32)

@@ -26,6 +26,7 @@ from neurobraid.imaging.atlas_space import is_standard as is_standard
 from neurobraid.imaging.atlas_space import looks_standard, onto_atlas
 from neurobraid.imaging.coregistration import coregister
 from neurobraid.imaging.labels import Labels
+from neurobraid.imaging.methods import BY_AFFINE, BY_ANATOMY
 from neurobraid.imaging.spaces import ICBM2009, nearest_standard
 from neurobraid.imaging.t1_warp import FIELD_GRID
 from neurobraid.imaging.template import TO_ICBM2009
@@ -162,7 +163,7 @@ def _follow_anatomy(
     if record.concerns:
         quality.warn("The T1 scan's own registration raised a concern. Check the overlay.")
     to_anatomy = coregister(volume if guide is None else guide, segmented)
-    quality.note("Fitted rigidly to the person's T1 scan, and followed its deformable warp to MNI space.")
+    quality.note(BY_ANATOMY)
     volume.meta["anatomy_to_template"] = segmented.meta["to_template"]
     volume.meta["to_template"] = np.asarray(segmented.meta["to_template"]) @ to_anatomy
     volume.meta["displacement"] = segmented.meta["displacement"]
@@ -176,7 +177,7 @@ def _register(volume: MetaTensor, register: bool | None, guide: MetaTensor | Non
         quality.note("Not registered: the scan declares no space, but fits the MNI template where it lies.")
         volume.meta["to_template"] = np.eye(4)
     else:
-        quality.note("Registered to MNI space by an affine map.")
+        quality.note(BY_AFFINE)
         volume.meta["to_template"] = np.linalg.inv(fit.to_scan)
 
 

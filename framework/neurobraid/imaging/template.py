@@ -137,7 +137,7 @@ def template_t1() -> np.ndarray:
 
 def _halved(image: Any) -> tuple[np.ndarray, np.ndarray]:
     """One of nilearn's 1 mm images at 2 mm, with its affine into MNI152NLin6Asym."""
-    voxels = np.asarray(image.dataobj, np.float32)
+    voxels: np.ndarray = np.asarray(image.dataobj, np.float32)
     for axis in range(3):
         rows = np.moveaxis(voxels, axis, 0)
         voxels = np.moveaxis((rows[:-2:2] + 2 * rows[1:-1:2] + rows[2::2]) / 4, 0, axis)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from nibabel.affines import apply_affine, from_matvec
+from nibabel.affines import from_matvec
 from scipy.spatial import KDTree
 
 from neurobraid.imaging.labels import Labels
-from neurobraid.imaging.sampling import sample_at
-from neurobraid.imaging.template import blurred, tissues
+from neurobraid.imaging.sampling import blurred, grid_points, sample_at
+from neurobraid.imaging.template import tissues
 
 SEEDS = {
     "frontal_pole": (20, 58, 4),
@@ -48,7 +48,7 @@ IS_AFFECTED = np.isin(NAMES, AFFECTED)
 
 
 @dataclass(frozen=True, eq=False)
-class Brain:
+class _Brain:
     """Every scan is on this brain's grid. ``severity`` is 0 for a control, and about 1 for a patient."""
 
     grey: np.ndarray
@@ -59,6 +59,7 @@ class Brain:
 
     @property
     def atlas(self) -> Labels:
+        """The grey matter in the 32 regions of ``NAMES``."""
         array = np.where(self.grey > 0.45, self.territory + 1, 0).astype(np.int16)
         return Labels(array, self.affine, tuple(range(1, len(NAMES) + 1)), NAMES)
 
@@ -90,14 +91,17 @@ class Brain:
 
 
 @cache
-def brain(voxel_mm: float = 4.0) -> Brain:
-    """On an RAS grid of cubic voxels, with a margin round the brain."""
+def brain(voxel_mm: float = 4.0) -> _Brain:
+    """The simulated brain on an RAS grid of cubic voxels, with a margin round it.
+
+    It has an ``atlas`` and an ``affine``, and makes scans with ``uptake``, ``blood_flow`` and ``bold``.
+    """
     low, high = np.array([-84, -120, -76]), np.array([84, 88, 96])
     affine = from_matvec(voxel_mm * np.eye(3), low)
     shape = tuple(((high - low) // voxel_mm + 1).astype(int))
-    points = apply_affine(affine, np.moveaxis(np.indices(shape), 0, -1))
+    points = grid_points(shape, affine)
     maps = tissues()
     grey, white = (sample_at(blurred(part, voxel_mm), maps.affine, points) for part in (maps.grey, maps.white))
     right = np.array(list(SEEDS.values()))
     _, territory = KDTree(np.vstack([right * [-1, 1, 1], right])).query(points)
-    return Brain(grey, white, territory, affine)
+    return _Brain(grey, white, territory, affine)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Literal
 
 from monai.transforms import Compose, Transform
 from pydantic import Field
@@ -10,47 +10,13 @@ from pydantic import Field
 from neurobraid.contracts import Found, Kind, Modality
 from neurobraid.imaging.anatomy import ReadT1, SegmentT1, is_t1_series, t1_files
 from neurobraid.imaging.geometry import AxisCodes
+from neurobraid.imaging.methods import CITATIONS
 from neurobraid.quality import Record
 from neurobraid_plugins.modalities.exports import find_dicom, with_dicom
 from neurobraid_plugins.modalities.t1.layout import find_images
 from neurobraid_plugins.modalities.t1.morphometry import ToCorrectedImage, ToGreyDensity, ToRegionalVolumes
 
 USUAL_BLUR_MM = 8.0
-CITATIONS = {
-    "vanleemput1999": """@article{vanleemput1999,
-  author = {Van Leemput, Koen and Maes, Frederik and Vandermeulen, Dirk and Suetens, Paul},
-  title = {Automated model-based bias field correction of {MR} images of the brain},
-  journal = {IEEE Transactions on Medical Imaging},
-  volume = {18},
-  pages = {885--896},
-  year = {1999}
-}""",
-    "vercauteren2009": """@article{vercauteren2009,
-  author = {Vercauteren, Tom and Pennec, Xavier and Perchant, Aymeric and Ayache, Nicholas},
-  title = {Diffeomorphic demons: efficient non-parametric image registration},
-  journal = {NeuroImage},
-  volume = {45},
-  pages = {S61--S72},
-  year = {2009}
-}""",
-    "fonov2011": """@article{fonov2011,
-  author = {Fonov, Vladimir and Evans, Alan C. and Botteron, Kelly and Almli, C. Robert and McKinstry, Robert C. and
-    Collins, D. Louis},
-  title = {Unbiased average age-appropriate atlases for pediatric studies},
-  journal = {NeuroImage},
-  volume = {54},
-  pages = {313--327},
-  year = {2011}
-}""",
-    "esteban2019": """@article{esteban2019,
-  author = {Esteban, Oscar and Markiewicz, Christopher J. and Blair, Ross W. and others},
-  title = {{fMRIPrep}: a robust preprocessing pipeline for functional {MRI}},
-  journal = {Nature Methods},
-  volume = {16},
-  pages = {111--116},
-  year = {2019}
-}""",
-}
 
 
 class T1(Modality):
@@ -62,7 +28,7 @@ class T1(Modality):
 
     kind = Kind.VOLUME
     default_connectome = "kl"
-    is_anatomy: ClassVar[bool] = True
+    is_anatomy = True
     citations = CITATIONS
 
     output: Literal["image", "grey", "volumes"] = "image"

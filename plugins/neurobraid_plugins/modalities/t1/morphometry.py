@@ -69,7 +69,8 @@ class ToRegionalVolumes(Transform):
 
     def __call__(self, segmented: MetaTensor) -> MetaTensor:
         channels, affine = segmented.as_tensor().numpy(), np.asarray(segmented.affine)
-        voxel_ml, volumes = voxel_sizes(affine).prod() / 1000, []
+        voxel_ml = voxel_sizes(affine).prod() / 1000
+        volumes: list[tuple[str, float]] = []
         if self.atlas is not None:
             labels, warp = place_atlas(segmented, self.atlas)
             ranks, count = labels.on_grid(channels.shape[1:], affine, warp).ravel(), len(labels.ids) + 1
