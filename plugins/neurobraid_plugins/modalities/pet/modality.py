@@ -25,6 +25,7 @@ class Pet(Modality):
 
     kind = Kind.VOLUME
     default_connectome = "kl"
+    takes_anatomy = True
     version = 2
     citations = CITATIONS
 

@@ -4,12 +4,14 @@ import pandas as pd
 import pytest
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
+from tests.framework.imaging.heads import person
 from typer.testing import CliRunner
 
 from neurobraid import extract
 from neurobraid.cli import app
 from neurobraid.errors import InputError
 from neurobraid.imaging import registration
+from neurobraid.imaging.template import tissues
 from neurobraid.simulation.brain import NAMES, brain
 from neurobraid.simulation.pet_dicom import write_pet_dicom
 
@@ -118,3 +120,15 @@ def test_a_mask_on_the_grid_of_the_scan_is_used_where_it_lies(study, tmp_path):
     nib.save(nib.Nifti1Image(inside.astype("u1"), ON_THE_TABLE @ brain().affine), mask := tmp_path / "mask.nii")
     suvr = extract("pet", study[0] / "whole", units="suvr", reference=mask)[0].numpy()
     assert suvr[inside].mean() == pytest.approx(1, abs=1e-4)
+
+
+def test_the_reference_region_follows_the_person_s_t1_scan(tmp_path):
+    head, maps = person(), tissues()
+    nib.save(nib.Nifti1Image(head.t1(), head.affine), tmp_path / "t1.nii")
+    nib.save(nib.Nifti1Image(head.pet(), ON_THE_TABLE @ head.affine), tmp_path / "pet.nii")
+    cerebellum = head.of(maps.cerebellum & (maps.grey > 0.7)) > 0.5
+    errors = []
+    for anatomy in (tmp_path / "t1.nii", None):
+        suvr = extract("pet", tmp_path / "pet.nii", units="suvr", reference="cerebellum", anatomy=anatomy)
+        errors.append(abs(suvr[0].numpy()[cerebellum].mean() - 1))
+    assert errors[0] < min(0.02, errors[1])
