@@ -22,7 +22,7 @@ SCANS = {
 PYBIDS = """
 import json, sys
 from bids import BIDSLayout
-layout = BIDSLayout(sys.argv[1], validate=False, index_metadata=False)
+layout = BIDSLayout(sys.argv[1])
 found = layout.get(suffix=["T1w", "pet", "asl", "bold"], extension=".nii.gz", return_type="filename")
 print(json.dumps(found))
 """
@@ -59,7 +59,7 @@ def main(files: int) -> None:
         rows = list(csv.DictReader(table.read_text().splitlines()))
         found = {Path(row[column]).name for row in rows for column in SCANS if column}
         assert found == {Path(path).name for path in json.loads(listed)}
-    title = f"`neurobraid cohort` on {files:,} files, against PyBIDS without metadata (CPU time)"
+    title = f"`neurobraid cohort` on {files:,} files, against PyBIDS (CPU time)"
     print(f"| {title} | {ours:.1f} s | {theirs:.1f} s | {theirs / ours:.1f}x |", flush=True)
 
 

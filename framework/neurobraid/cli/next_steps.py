@@ -1,6 +1,7 @@
 """A study file for a new cohort table, and the commands that train on the table or score it."""
 
 import shlex
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ BLANKS = ("MODALITY", "COLUMN", "DISEASE")
 
 
 def next_steps(cohort: Path, columns: Mapping[str, Sequence[str]], modalities: Mapping[str, str]) -> list[str]:
-    """Write a study file beside a cohort table, unless there is one, and say what to run.
+    """Write a study file beside a cohort table, unless the user has one there, and say what to run.
 
     Args:
         cohort: The table's file.
@@ -31,12 +32,12 @@ def next_steps(cohort: Path, columns: Mapping[str, Sequence[str]], modalities: M
     study = {"cohort": str(cohort), **_label(columns), **_model_and_views(columns, modalities)}
     text = yaml.safe_dump(study, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
     path = cohort.with_suffix(".yaml")
-    if not path.exists():
+    if not path.exists() or _is_unedited(path):
         with atomic(path) as draft:
-            draft.write_text(text, encoding="utf-8")
+            draft.write_text(_signed(text), encoding="utf-8")
         lines = [f"Wrote {path}, a first study of it:"]
     else:
-        lines = [f"{path} exists, and is left as it is. A first study of this table would be:"]
+        lines = [f"{path} exists, and is left as you wrote it. A first study of this table would be:"]
     lines += [f"  {line}" for line in text.splitlines()]
     blanks = [blank for blank in BLANKS if f": {blank}" in text]
     lines.append(f"Next, put your own {' and '.join(blanks)} in {path}, and train:" if blanks else "Next, train:")
@@ -52,6 +53,17 @@ def modality_class(name: str) -> type[Modality]:
     plugin = installed().offer(Modality, name).plugin
     assert issubclass(plugin, Modality)
     return plugin
+
+
+def _signed(study: str) -> str:
+    """With a checksum in a first line, by which an edit is noticed."""
+    checksum = zlib.crc32(study.encode())
+    return f"# From neurobraid cohort ({checksum:08x}), which leaves it alone once it is edited.\n{study}"
+
+
+def _is_unedited(path: Path) -> bool:
+    text = path.read_text(encoding="utf-8", errors="replace")
+    return text == _signed(text.partition("\n")[2])
 
 
 def _label(columns: Mapping[str, Sequence[str]]) -> dict[str, str]:

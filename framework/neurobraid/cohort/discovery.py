@@ -16,6 +16,7 @@ from neurobraid.contracts import Found, Modality
 from neurobraid.errors import InputError, choices
 from neurobraid.host import installed
 from neurobraid.imaging.bids import subject_and_visit
+from neurobraid.imaging.formats import unread
 from neurobraid.progress import counted
 from neurobraid.tables import read_table
 from neurobraid.tables.paths import absolute
@@ -77,13 +78,24 @@ class Search:
         if not scans:
             raise InputError(
                 f"none of the {len(files):,} files below {' and '.join(map(str, self.roots))} is a scan of "
-                f'{", ".join(finders)}. Check the folder, or name the files, as in: --column "fa=*_fa.csv"'
+                f'{", ".join(finders)}. {self._unread(files)}Check the folder, or name the files, as in: '
+                '--column "fa=*_fa.csv"'
             )
         columns = {*finders, *(scan.column for scan in scans)}
         for scope, colon, text in (wish.partition(":") for wish in self.prefer):
             if colon and scope not in columns:
                 raise InputError(f'--prefer {scope}:{text}: there is no column "{scope}". {choices(scope, columns)}')
         return [replace(scan, preferred=self._preferred(scan)) for scan in scans] if self.prefer else scans
+
+    def _unread(self, files: Mapping[Path, str]) -> str:
+        """A sentence on what the commonest kind of file is and how to convert it, if that is known."""
+        for suffix, _ in Counter(file.suffix for file in files).most_common(1):
+            file = next(file for file in files if file.suffix == suffix)
+            needs_only_a_pattern = suffix in (".csv", ".tsv", ".npy", ".mat", ".png", ".jpg")
+            what = unread(file) if file.is_file() and not needs_only_a_pattern else None
+            if what:
+                return f"{self._inside(file)} is {what} "
+        return ""
 
     def _finders(self) -> dict[str, _Finder]:
         host = installed()

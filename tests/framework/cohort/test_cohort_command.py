@@ -251,8 +251,18 @@ def test_further_sheets_give_each_visit_the_cells_of_its_name_or_its_time():
     assert "dated.csv has no row for 1 of 2 visits" in said
 
 
-def test_a_study_file_is_never_replaced():
+def test_a_study_file_is_renewed_until_it_is_edited():
     lay_out("subject,label\na,0\n", *matrices("a"))
-    Path("cohort.yaml").write_text("mine")
+    run()
+    lay_out("subject,group\na,0\n")
+    run("--overwrite")
+    assert yaml.safe_load(Path("cohort.yaml").read_text())["label"] == "group"
+    Path("cohort.yaml").write_text(edited := Path("cohort.yaml").read_text() + "seed: 1\n")
     assert "cohort.yaml exists" in run("--overwrite")[1]
-    assert Path("cohort.yaml").read_text() == "mine"
+    assert Path("cohort.yaml").read_text() == edited
+
+
+def test_files_that_no_modality_reads_are_named():
+    lay_out("subject\na\n", "scans/a/brain.mnc", "scans/b/brain.mnc", "scans/list.csv")
+    with pytest.raises(InputError, match=r"scans/a/brain.mnc is a MINC image. Convert it"):
+        run()
