@@ -1,6 +1,6 @@
 """``neurobraid cohort`` on a BIDS tree of empty files, against PyBIDS's ``BIDSLayout`` and its queries, by CPU time.
 
-Each is a whole process, with its imports. Run ``python -m benchmarks.bench_cohort FILES`` for another size.
+Run ``python -m benchmarks.bench_cohort FILES`` for another size.
 """
 
 import csv
@@ -19,13 +19,22 @@ SCANS = {
     "": "dwi/{}_dwi",
 }
 """The scans of one session, by the column that they belong in. Each has a sidecar."""
+OURS = """
+import sys, time
+from neurobraid.cli import app
+from neurobraid.host import installed
+installed()
+print(time.process_time())
+app(["cohort", sys.argv[1], "-o", sys.argv[2]])
+"""
 PYBIDS = """
-import json, sys
+import json, sys, time
 from bids import BIDSLayout
-layout = BIDSLayout(sys.argv[1])
-found = layout.get(suffix=["T1w", "pet", "asl", "bold"], extension=".nii.gz", return_type="filename")
+print(time.process_time())
+found = BIDSLayout(sys.argv[1]).get(suffix=["T1w", "pet", "asl", "bold"], extension=".nii.gz", return_type="filename")
 print(json.dumps(found))
 """
+"""Each first prints the CPU time that its imports took."""
 
 
 def write_tree(root: Path, files: int) -> None:
@@ -42,25 +51,28 @@ def write_tree(root: Path, files: int) -> None:
     (root / "participants.tsv").write_text("participant_id\tlabel\n" + "".join(rows))
 
 
-def run(*command: str | Path) -> tuple[float, str]:
-    """A command's CPU seconds, and its output."""
+def run(program: str, *arguments: Path) -> tuple[float, float, str]:
+    """A program's CPU seconds in all and after its imports, and the rest of its output."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    done = subprocess.run([sys.executable, "-c", program, *arguments], check=True, capture_output=True, text=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, output
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    imports, _, output = done.stdout.partition("\n")
+    return seconds, seconds - float(imports), output
 
 
 def main(files: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         root, table = Path(name, "bids"), Path(name, "cohort.csv")
         write_tree(root, files)
-        ours, _ = run(sys.executable, "-c", "from neurobraid.cli import main; main()", "cohort", root, "-o", table)
-        theirs, listed = run(sys.executable, "-c", PYBIDS, root)
+        *ours, _ = run(OURS, root, table)
+        *theirs, listed = run(PYBIDS, root)
         rows = list(csv.DictReader(table.read_text().splitlines()))
         found = {Path(row[column]).name for row in rows for column in SCANS if column}
         assert found == {Path(path).name for path in json.loads(listed)}
-    title = f"`neurobraid cohort` on {files:,} files, against PyBIDS (CPU time)"
-    print(f"| {title} | {ours:.1f} s | {theirs:.1f} s | {theirs / ours:.1f}x |", flush=True)
+    for part, mine, peer in zip(("the whole process", "after imports"), ours, theirs, strict=True):
+        title = f"`neurobraid cohort` on {files:,} files against PyBIDS, CPU time, {part}"
+        print(f"| {title} | {mine:.1f} s | {peer:.1f} s | {peer / mine:.1f}x |", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date, timedelta
+from functools import lru_cache
 
 from neurobraid.errors import InputError
 from neurobraid.tables import is_unknown
@@ -16,6 +17,7 @@ _ORDINAL = r"(?<=\d)(?:st|nd|rd|th)\b"
 _EXCEL_EPOCH = date(1899, 12, 30)
 
 
+@lru_cache(maxsize=1024)
 def as_day(label: str) -> date | None:
     """The date that a visit's label spells with the year first, as DICOM and BIDS do, or None.
 

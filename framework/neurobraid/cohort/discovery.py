@@ -204,10 +204,11 @@ class Search:
                 raise InputError(f"{root} is not a folder. {remedy} the folder that holds the scans.")
             for folder, folders, names in os.walk(absolute(root), followlinks=True, onerror=self._unreadable):
                 here = Path(folder)
-                if _identity(here) in seen:
+                identity = _identity(here)
+                if identity in seen:
                     folders.clear()
                     continue
-                seen.add(_identity(here))
+                seen.add(identity)
                 skipped = NOT_SCANS if "dataset_description.json" in names else ()
                 if "sourcedata" in skipped and "sourcedata" in folders:
                     self.notes.append(f"{here / 'sourcedata'} is searched only if you give it as a folder of its own.")
@@ -215,7 +216,8 @@ class Search:
                 above = self._inside(here)
                 for name in sorted(names):
                     text = f"{above}/{name}".casefold()
-                    if not name.startswith(".") and not any(_holds(text, unwanted) for unwanted in self.ignore):
+                    is_ignored = self.ignore and any(_holds(text, unwanted) for unwanted in self.ignore)
+                    if not name.startswith(".") and not is_ignored:
                         files[here / name] = text
         return files
 

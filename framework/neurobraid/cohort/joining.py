@@ -136,7 +136,8 @@ class Join:
             """Sessions first, since they date the visits. Then a preferred scan goes before a nearer one."""
             column, label = key
             unmet = min([not met for met in scan.preferred] for scan in groups[key])
-            gap = min(_or_never(visit.days_from(groups[key][0].day)) for visit in visits)
+            day = groups[key][0].day
+            gap = min(_or_never(visit.days_from(day)) for visit in visits) if day else NEVER
             return not _is_session(label), not label, unmet if any(unmet) else [], gap, -len(labels[column]), key
 
         while groups:

@@ -40,13 +40,15 @@ def relative(path: Path, folder: Path) -> str:
     >>> relative(Path("study/scans/a.nii"), Path("study"))
     'scans/a.nii'
     """
-    path, folder = absolute(path), absolute(folder)
-    if path.is_relative_to(folder):
-        return path.relative_to(folder).as_posix()
+    text, inside = os.path.abspath(path), os.path.abspath(folder) + os.sep  # noqa: PTH100 (links must stay)
+    if text.startswith(inside):
+        return text.removeprefix(inside).replace(os.sep, "/")
+    if text + os.sep == inside:
+        return "."
     try:  # The system follows a link before a "..", so the folder's links are resolved.
         return Path(os.path.relpath(path, folder.resolve())).as_posix()
     except ValueError:  # On another Windows drive.
-        return path.as_posix()
+        return Path(text).as_posix()
 
 
 def absolute(path: Path) -> Path:
