@@ -266,3 +266,43 @@ def test_files_that_no_modality_reads_are_named():
     lay_out("subject\na\n", "scans/a/brain.mnc", "scans/b/brain.mnc", "scans/list.csv")
     with pytest.raises(InputError, match=r"scans/a/brain.mnc is a MINC image. Convert it"):
         run()
+
+
+def pet_visits(**days):
+    """Each of Ann's scans is an empty file, named by its tracer and its date."""
+    return [f"scans/sub-ann_ses-{day}_trc-{tracer}_pet.nii" for tracer, day in days.items()]
+
+
+def test_each_tracer_gets_its_own_column_unless_one_is_preferred():
+    files = [*pet_visits(fbb=20200102, fdg=20200220), "scans/sub-bob_ses-20200101_trc-fbb_pet.nii"]
+    lay_out("subject,visit,date\nann,v1,2020-01-01\nbob,v1,2020-01-01\n", *files)
+    rows, said = run()
+    assert [(row["pet_florbetaben"], row["pet_fdg"]) for row in rows] == [(files[0], files[1]), (files[2], "")]
+    assert "florbetaben (2) and FDG (1)" in said
+    rows, said = run("--prefer fdg --overwrite")
+    assert [row["pet"] for row in rows] == [files[1]]
+    assert said.splitlines()[-2] == "  1 because the tracer is florbetaben, not FDG: bob."
+    assert [row["pet"] for row in run("--prefer pet:florbetaben --overwrite")[0]] == [files[0], files[2]]
+
+
+def test_a_preferred_scan_wins_over_a_nearer_one():
+    files = ["scans/sub-a_ses-20200102_rec-fbp_pet.nii", "scans/sub-a_ses-20200220_rec-osem_pet.nii"]
+    lay_out("subject,visit,date\na,v1,2020-01-01\n", *files)
+    assert [run(f"{options} --overwrite")[0][0]["pet"] for options in ("", "--prefer osem")] == files
+
+
+def test_a_visit_borrows_the_nearest_anatomy_but_not_as_a_scan_of_its_own():
+    sheet = Sheet(
+        ["a"] * 4, ["sc", "bl", "m24", "m36"], [date(2020, 1, 1), date(2020, 2, 1), date(2022, 2, 1), date(2023, 2, 1)]
+    )
+    scans = ("t1", "20200101"), ("pet", "20200201"), ("pet", "20220201"), ("pet", "20230201"), ("t1", "20230203")
+    _, join = joined(sheet, *scans)
+    join.pair("t1", ["pet"])
+    assert [
+        {name: found[0].visit for name, found in visit.scans.items() if name != "pet"} for visit in join.visits
+    ] == [
+        {},
+        {"t1": "20200101", "t1_nearest": "20200101"},
+        {"t1_nearest": "20230203"},
+        {"t1": "20230203", "t1_nearest": "20230203"},
+    ]
