@@ -115,7 +115,7 @@ def _model_and_views(columns: Mapping[str, Sequence[str]], modalities: Mapping[s
                     view["anatomy"] = anatomy
                 views[column if len(own) == 1 else f"{column}_{name}"] = view
 
-    study = {"model": {"name": recipe["model"]["name"]}, "views": views}
+    study: dict[str, Any] = {"model": {"name": recipe["model"]["name"]}, "views": views}
     if len({view["column"] for view in views.values()}) > 1 and "main_view" in recipe:
         main_views = _covering({name: filled[view["column"]] for name, view in views.items()}, list(recipe["views"]))
         study["main_view"] = main_views[0] if len(main_views) == 1 else main_views

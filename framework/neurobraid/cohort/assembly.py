@@ -35,7 +35,7 @@ def assemble(
         column: [cell(visit.scans[column][0], folder) if column in visit.scans else "" for visit in visits]
         for column in sorted({column for visit in visits for column in visit.scans})
     }
-    taken = {"visit": []} | {casefold(name): cells for name, cells in (ours | scans).items()}
+    taken: dict[str, list[str]] = {"visit": []} | {casefold(name): cells for name, cells in (ours | scans).items()}
     kept, notes = {}, []
     for sheet in join.sheet, *further:
         if sheet.table is None:

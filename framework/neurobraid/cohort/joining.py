@@ -35,6 +35,7 @@ class Visit:
         return abs((day - self.day).days) if day and self.day else None
 
     def add(self, scans: Sequence[Candidate]) -> None:
+        """Take some scans, and their date if the visit has none."""
         for scan in scans:
             self.scans.setdefault(scan.column, []).append(scan)
             self.day = self.day or scan.day
@@ -62,6 +63,7 @@ class Join:
         return [f"{rule}: {some(cases)}." for rule, cases in self._rules.items() if cases]
 
     def subject(self, visit: Visit) -> str:
+        """The sheet's id for a visit's person."""
         return self.sheet.subjects[visit.row]
 
     def add(self, scans: Sequence[Candidate], passed_over: Sequence[tuple[Candidate, str]] = ()) -> None:
@@ -143,38 +145,51 @@ class Join:
         while groups:
             column, label = min(groups, key=precedence)
             group = groups.pop((column, label))
-            day, case = group[0].day, f"{subject} ({column} {label}".rstrip() + ")"
+            case = f"{subject} ({column} {label}".rstrip() + ")"
             session = same_session(label, labels[column], [visit.label for visit in visits])
             visit = next((visit for visit in visits if visit.label == session), None)
-            if visit and self._too_far(visit, day):
+            if visit is None:
+                has_no_rival = len(labels[column]) == 1 and len(sessions) < 2
+                visit = self._free_visit(visits, group[0], case, has_no_rival) or self._new_visit(
+                    visits, group[0], case
+                )
+            if visit is None:
+                self.strays += [(scan, self._why(visits, scan)) for scan in group]
+            elif self._too_far(visit, group[0].day):
                 self.strays += [
                     (scan, "the session's date is far from the sheet's (see --within-days)") for scan in group
                 ]
-                continue
-            # A session joins only a visit that has no session name of its own.
-            free = [
-                one for one in visits if column not in one.scans and not (_is_session(label) and _is_session(one.label))
-            ]
-            if visit is None and (visit := self._nearest(free, day)):
-                self._rules[f"Scans were joined to the nearest visit within {self.within_days} days"].append(case)
-            is_alone = len(visits) == len(free) == len(labels[column]) == 1 and len(sessions) < 2
-            if visit is None and is_alone and free[0].days_from(day) is None:
-                visit = free[0]
-                if visit.label or visit.day or (label and (visit.scans or self.sheet.days)):
-                    self._rules["Scans were joined to the subject's only visit, with no date to check"].append(case)
-            is_second_scan = bool(day and self.sheet.day(visits[0].row)) and not _is_session(label)
-            if visit is None and (self.sheet.visits or is_second_scan):
-                self.strays += [(scan, self._why(visits, label, day)) for scan in group]
-                continue
-            if visit is None:
-                others = [one for one in visits if one.scans]
-                if not _is_session(label) and any(_is_session(one.label) or column not in one.scans for one in others):
-                    self._rules[f"Scans got a row of their own, because {self._why(others, label, day)}"].append(case)
-                visit = Visit(visits[0].row)
-                visits[:] = [*others, visit]
-            if not self.sheet.visits and not visit.scans:
-                visit.label = label
-            visit.add(group)
+            else:
+                if not self.sheet.visits and not visit.scans:
+                    visit.label = label
+                visit.add(group)
+
+    def _free_visit(self, visits: list[Visit], scan: Candidate, case: str, has_no_rival: bool) -> Visit | None:
+        """The nearest visit that lacks the scan's column or, with no dates to compare, the subject's only visit."""
+        free = [visit for visit in visits if scan.column not in visit.scans]
+        if _is_session(scan.visit):  # It cannot join a visit with another session's name.
+            free = [visit for visit in free if not _is_session(visit.label)]
+        gaps = [_or_never(visit.days_from(scan.day)) for visit in free]
+        if gaps and min(gaps) <= self.within_days + self.sheet.slack_days and gaps.count(min(gaps)) == 1:
+            self._rules[f"Scans were joined to the nearest visit within {self.within_days} days"].append(case)
+            return free[gaps.index(min(gaps))]
+        if has_no_rival and len(visits) == 1 and gaps == [NEVER]:
+            only = visits[0]
+            if only.label or self.sheet.days or (scan.visit and only.scans):
+                self._rules["Scans were joined to the subject's only visit, with no date to check"].append(case)
+            return only
+        return None
+
+    def _new_visit(self, visits: list[Visit], scan: Candidate, case: str) -> Visit | None:
+        """Add a visit for a scan, unless the sheet says which visits there were, by their names or by a date."""
+        is_session = _is_session(scan.visit)
+        if self.sheet.visits or (scan.day and self.sheet.day(visits[0].row) and not is_session):
+            return None
+        others = [visit for visit in visits if visit.scans]
+        if not is_session and any(_is_session(visit.label) or scan.column not in visit.scans for visit in others):
+            self._rules[f"Scans got a row of their own, because {self._why(others, scan)}"].append(case)
+        visits[:] = [*others, Visit(visits[0].row)]
+        return visits[-1]
 
     def _image_rows(self, subject: str) -> dict[str, int]:
         images = self.sheet.images
@@ -185,17 +200,11 @@ class Join:
         known = self.sheet.day(visit.row)
         return bool(known and day and abs((day - known).days) > self.within_days + self.sheet.slack_days)
 
-    def _nearest(self, visits: list[Visit], day: date | None) -> Visit | None:
-        """The visit that is nearest in time, if it is near enough and no other is as near."""
-        gaps = [_or_never(visit.days_from(day)) for visit in visits]
-        if not gaps or min(gaps) > self.within_days + self.sheet.slack_days or gaps.count(min(gaps)) > 1:
-            return None
-        return visits[gaps.index(min(gaps))]
-
-    def _why(self, visits: list[Visit], label: str, day: date | None) -> str:
-        if _is_session(label):
+    def _why(self, visits: list[Visit], scan: Candidate) -> str:
+        """Why a scan fits none of a subject's visits."""
+        if _is_session(scan.visit):
             return f"the sheet's visits are {', '.join(visit.label or '(empty)' for visit in visits)}"
-        if day is None:
+        if scan.day is None:
             return "neither a session nor a date says which visit is meant (put the scans in ses-* folders)"
         if any(visit.day is None for visit in visits):
             return "the visits have no dates (give the sheet a dated row for each, and see --visit and --date)"
@@ -233,7 +242,8 @@ class Join:
         A scan that is alone in a visit within ``within_days`` moves over. Any other is from another time, so it is
         fit only to guide registration: it goes in the column ``{anatomy}_nearest``, which then holds every visit's.
         """
-        visits_of, scans_of = defaultdict(list), defaultdict(list)
+        visits_of = defaultdict(list)
+        scans_of: dict[str, list[Candidate]] = defaultdict(list)
         for visit in self.visits:
             visits_of[self.subject(visit)].append(visit)
             scans_of[self.subject(visit)] += visit.scans.get(anatomy, [])

@@ -74,9 +74,11 @@ class Sheet:
         return bool(self.keys) and casefold(self.keys[0]) == "rid"
 
     def label(self, row: int) -> str:
+        """The name of a row's visit, if it has one."""
         return self.visits[row] if self.visits else ""
 
     def day(self, row: int) -> date | None:
+        """A row's date, from the dates or from the name of its visit."""
         return self.days[row] if self.days else as_day(self.label(row))
 
     def refuse_repeats(self, subjects: Iterable[str]) -> None:

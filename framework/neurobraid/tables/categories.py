@@ -12,16 +12,28 @@ _YAML_WORDS = {True: {key("yes"), "on"}, False: {key("no"), "off"}}
 
 
 def unified(cells: Sequence[str], known: Iterable[str] = ()) -> list[str]:
-    """Each cell in one spelling for its category: a known one, or else the most frequent."""
+    """Each cell in one spelling for its category: a ``known`` one, or else the most frequent.
+
+    >>> unified(["AD", "ad", "AD", "2.0"])
+    ['AD', 'AD', 'AD', '2']
+    """
+    counts = Counter(cells)
     spellings = {key(name): name for name in known}
-    for cell, _ in sorted(Counter(cells).items(), key=lambda counted: (-counted[1], counted[0].swapcase())):
+    for cell in sorted(counts, key=lambda cell: (-counts[cell], cell.swapcase())):
         spellings.setdefault(key(cell), key(cell) if key(cell).isdigit() else " ".join(cell.split()))
-    return [spellings[key(cell)] for cell in cells]
+    respelt = {cell: spellings[key(cell)] for cell in counts}
+    return [respelt[cell] for cell in cells]
 
 
 def ordered(names: Iterable[str]) -> list[str]:
-    """The distinct names that are not empty: whole numbers by value, then the rest alphabetically."""
-    return sorted(set(names) - {""}, key=lambda name: (0, int(name), name) if name.isdecimal() else (1, 0, key(name)))
+    """The distinct names that are not empty: whole numbers by value, then the rest alphabetically.
+
+    >>> ordered(["b", "10", "", "9", "A"])
+    ['9', '10', 'A', 'b']
+    """
+    distinct = set(names) - {""}
+    numbers = sorted(filter(str.isdecimal, distinct), key=lambda name: (int(name), name))
+    return numbers + sorted(distinct.difference(numbers), key=key)
 
 
 def classes(labels: Sequence[str], positive: str | bool | None) -> tuple[str, ...]:

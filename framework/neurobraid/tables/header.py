@@ -19,12 +19,15 @@ def extent(cells: Sequence[str]) -> int:
 
 
 def _filled(row: Row) -> int:
-    return len(row.cells) - row.cells.count("")
+    return sum(map(bool, row.cells))
 
 
 def _hits(rows: Sequence[Row], expect: Sequence[str]) -> list[int]:
+    """How many of the expected columns each of the first rows names."""
     wanted, sample = set(map(column_key, expect)), rows[:SAMPLE_ROWS]
-    hits = [len(wanted.intersection(map(column_key, row.cells))) if wanted else 0 for row in sample]
+    if not wanted:
+        return [0] * len(sample)
+    hits = [len(wanted.intersection(map(column_key, row.cells))) for row in sample]
     return [0 if count == 1 and _is_data(sample, index, wanted) else count for index, count in enumerate(hits)]
 
 
@@ -47,14 +50,18 @@ def find_header(rows: Sequence[Row], expect: Sequence[str]) -> int:
     if max(hits):
         return max(range(len(sample)), key=lambda index: (hits[index], _filled(sample[index])))
     extents = [extent(row.cells) for row in sample]
-    usual = sorted(extents)[len(extents) * 4 // 5]
+    usual = sorted(extents)[len(extents) * 4 // 5]  # A few rows may be too long, and a title is shorter.
     wide = [index for index, reach in enumerate(extents) if reach >= usual]
     most = max(_filled(sample[index]) for index in wide)
     return next(index for index in wide if 3 * _filled(sample[index]) >= 2 * most)
 
 
 def sheet_rows(path: Path, expect: Sequence[str]) -> list[Row]:
-    """The one sheet that holds the expected columns or, failing that, the only one that holds a table."""
+    """The one sheet that holds the expected columns or, failing that, the only one that holds a table.
+
+    Raises:
+        InputError: The workbook cannot be read, or several sheets fit as well.
+    """
     sheets = read_sheets(path)
     scores = {
         name: (max(_hits(rows, expect)), sum(_filled(row) > 1 for row in rows[:SAMPLE_ROWS]) > 1)

@@ -16,7 +16,10 @@ _NEEDS_QUOTES = re.compile(r'[,;|\t"\r\n]')
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """Write a frame without its index. Text that a spreadsheet would evaluate gains an apostrophe before it."""
+    """Write a frame without its index. Text that a spreadsheet would evaluate gains an apostrophe before it.
+
+    The file appears whole or not at all, and ``read_table`` gives the text back without the apostrophe.
+    """
     columns = []
     for name, column in frame.items():
         spell = str if column.dtype.kind in "biuf" else _cell
