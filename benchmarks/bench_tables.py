@@ -1,4 +1,4 @@
-"""Reading text matrices against NumPy's loadtxt, and cohort tables against pandas with every cell as text."""
+"""Reading text matrices against NumPy's loadtxt, and cohort tables against pandas.read_csv with its defaults."""
 
 import tempfile
 from functools import partial
@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import compare
-from neurobraid.tables import read_array, read_table
+from neurobraid.tables import Table, read_array, read_table
+
+ROWS = 50_000
 
 
 def matrix(folder: Path, regions: int) -> None:
@@ -23,24 +25,39 @@ def matrix(folder: Path, regions: int) -> None:
     )
 
 
-def cohort(folder: Path, rows: int) -> None:
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 12)).round(2)).add_prefix("x")
-    frame.insert(0, "subject", [f"{number:06}" for number in range(rows)])
-    frame.to_csv(path := folder / "cohort.csv", index=False)
-    compare(
-        f"Cohort table, {rows:,} rows, against pandas.read_csv",
-        lambda: read_table(path, expect=["subject"]).cells("subject"),
-        lambda: pd.read_csv(path, dtype=str, keep_default_na=False)["subject"].tolist(),
-        np.testing.assert_equal,
-    )
+def cohorts() -> dict[str, pd.DataFrame]:
+    random = np.random.default_rng(0)
+    people = pd.DataFrame({"subject": [f"sub-{number:06}" for number in range(ROWS)]})
+    numbers = pd.DataFrame(random.normal(size=(ROWS, 12))).add_prefix("x")
+    return {
+        "labels and paths": people.assign(
+            label=random.choice(["control", "mild impairment"], ROWS),
+            age=random.normal(70, 8, ROWS).round(1),
+            pet="scans/" + people["subject"] + "/pet.nii.gz",
+        ),
+        "12 columns of two decimals": people.join(numbers.round(2)),
+        "12 columns of full precision": people.join(numbers),
+    }
+
+
+def agree(table: Table, frame: pd.DataFrame) -> None:
+    ours = pd.DataFrame({name: table.values(name) for name in table.columns})
+    pd.testing.assert_frame_equal(ours.astype(frame.dtypes), frame)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for regions in (100, 400, 1000):
             matrix(Path(folder), regions)
-        for rows in (1_000, 50_000):
-            cohort(Path(folder), rows)
+        path = Path(folder, "cohort.csv")
+        for title, frame in cohorts().items():
+            frame.to_csv(path, index=False)
+            compare(
+                f"Cohort table, {ROWS:,} rows, {title}, against pandas.read_csv",
+                partial(read_table, path, expect=["subject"]),
+                partial(pd.read_csv, path),
+                agree,
+            )
 
 
 if __name__ == "__main__":
