@@ -51,6 +51,9 @@ def cohort(
         bool, Option("--ids-from-folders", help="Each folder inside SCANS is named after its subject.")
     ] = False,
     keep_unscanned: Annotated[bool, Option("--keep-unscanned", help="Keep the sheet's rows with no scan.")] = False,
+    keep_unlabelled: Annotated[
+        bool, Option("--keep-unlabelled", help="Keep a labelled person's visits with no label.")
+    ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")] = False,
 ) -> None:
     """Find the scans below some folders, join spreadsheets, and write a cohort table."""
@@ -71,6 +74,7 @@ def cohort(
     from neurobraid.cohort.assembly import assemble
     from neurobraid.cohort.discovery import Search
     from neurobraid.cohort.joining import Join, subjects_of
+    from neurobraid.cohort.labels import label_column, unlabelled
     from neurobraid.cohort.sheet import Sheet, read_sheets
     from neurobraid.tables import SEPARATOR, write_csv
 
@@ -86,15 +90,20 @@ def cohort(
     join.choose(output.parent, take_first=take_first)
     finders = {scan.column: scan.modality for scan in found if scan.modality}
     plugins = {name: modality_class(finder) for name, finder in finders.items()}
-    guided = [name for name, plugin in plugins.items() if getattr(plugin, "takes_anatomy", False)]
+    guided = [name for name, plugin in plugins.items() if plugin.takes_anatomy]
     for name, plugin in plugins.items():
-        if getattr(plugin, "is_anatomy", False):
+        if plugin.is_anatomy:
             join.pair(name, guided)
 
     visits = [one for one in join.visits if one.scans or keep_unscanned]
     columns, notes = assemble(join, visits, sheets[1:], output.parent)
     _say([*(note for sheet in sheets for note in sheet.notes), *join.notes, *notes])
     _say(omissions.listing(join, rows_kept=keep_unscanned))
+    label, (people, rows) = label_column(columns), unlabelled(columns)
+    dropped = set() if keep_unlabelled else set(rows)
+    on_labels = omissions.without_label(join, label, people, [visits[row] for row in sorted(dropped)])
+    visits = [one for row, one in enumerate(visits) if row not in dropped]
+    columns = {name: [cell for row, cell in enumerate(cells) if row not in dropped] for name, cells in columns.items()}
     modalities = dict(sorted({(name, own[0].modality) for one in visits for name, own in one.scans.items()}))
     if not modalities:
         raise InputError(
@@ -106,7 +115,7 @@ def cohort(
     for name in modalities:
         cells = [cell for cell in columns[name] if cell]
         typer.echo(f"  {name}: {len(cells):,} of {len(visits):,}, such as {cells[0].split(SEPARATOR)[0]}")
-    _say(["", *next_steps(output, columns, modalities), "", *omissions.summary(join, visits)])
+    _say(["", *next_steps(output, columns, modalities), "", *omissions.summary(join, visits), *on_labels])
 
 
 def _say(lines: list[str]) -> None:

@@ -78,7 +78,7 @@ class Search:
         if not scans:
             raise InputError(
                 f"none of the {len(files):,} files below {' and '.join(map(str, self.roots))} is a scan of "
-                f'{", ".join(finders)}. {self._unread(files)}Check the folder, or name the files, as in: '
+                f"{', '.join(finders)}. {self._unread(files)}Check the folder, or name the files, as in: "
                 '--column "fa=*_fa.csv"'
             )
         columns = {*finders, *(scan.column for scan in scans)}

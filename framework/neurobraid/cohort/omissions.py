@@ -45,7 +45,20 @@ def summary(join: Join, written: Sequence[Visit]) -> list[str]:
     lines += [f"  {len(names):,} because {why}: {some(names)}." for why, names in ranked[:REASONS_SHOWN]]
     if rest := sum(len(names) for _, names in ranked[REASONS_SHOWN:]):
         lines.append(f"  {rest:,} for other reasons, listed above.")
-    lines = lines or ["Nobody was left out."]
+    lines = lines or ["Nobody was left out of the table."]
     if unused:
         lines.append(f"Of the people in the table, scans that are left out: {unused:,}. They are listed above.")
+    return lines
+
+
+def without_label(join: Join, label: str | None, people: Sequence[str], visits: Sequence[Visit]) -> list[str]:
+    """Lines on the ``people`` who have no label at all, and on other people's ``visits`` that were left out for it."""
+    lines = []
+    if visits:
+        names = [f"{join.subject(visit)} {visit.label}".rstrip() for visit in visits]
+        lines.append(
+            f'Visits left out for having no "{label}" (see --keep-unlabelled): {len(names):,} ({some(names)}).'
+        )
+    if people:
+        lines.append(f'People with no "{label}", whom the first study excludes: {len(people):,} ({some(people)}).')
     return lines

@@ -4,7 +4,7 @@ from neurobraid.tables.arrays import Numbers, read_array, read_numbers
 from neurobraid.tables.gaps import Missing, gap_codes, without_codes
 from neurobraid.tables.paths import SEPARATOR, resolve
 from neurobraid.tables.reading import read_table
-from neurobraid.tables.spelling import casefold, category_key, fold, is_gap, is_number, is_unknown
+from neurobraid.tables.spelling import casefold, category_key, is_gap, is_number, is_unknown
 from neurobraid.tables.table import Table
 from neurobraid.tables.text import decode
 from neurobraid.tables.writing import write_csv
@@ -17,7 +17,6 @@ __all__ = [
     "casefold",
     "category_key",
     "decode",
-    "fold",
     "gap_codes",
     "is_gap",
     "is_number",

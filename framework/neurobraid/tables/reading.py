@@ -99,7 +99,8 @@ def _from_file(path: Path, expect: Sequence[str]) -> Table:
         raise InputError(f"there are no rows below the header on line {header.line}. Check the file.")
     if set(map(len, rows)) != {len(header.cells)}:
         _check_widths(header, [Row(line, _stripped(cells)) for line, cells in zip(starts, rows, strict=True)], is_ended)
-    columns = _columns(rows, width)
+        rows = [(*cells, *[""] * (width - len(cells))) for cells in rows]
+    columns = _columns(rows)
     if not is_tidy:
         columns = [_unguarded(_stripped(cells)) for cells in columns]
     named = enumerate(zip_longest(_unguarded(tuple(header.cells)), columns), 1)
@@ -113,12 +114,10 @@ def _stripped(cells: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(str.strip, cells))
 
 
-def _columns(rows: list[Sequence[str]], width: int) -> list[tuple[str, ...]]:
-    """The cells of each column, with short rows filled up."""
-    if min(map(len, rows)) < width:
-        rows = [(*cells, *[""] * (width - len(cells))) for cells in rows]
-    flat = tuple(chain.from_iterable(rows))  # Slices of this are several times quicker than zip(*rows).
-    return [flat[place::width] for place in range(width)]
+def _columns(rows: list[Sequence[str]]) -> list[tuple[str, ...]]:
+    """The cells of each column, from rows of one length."""
+    flat, width = tuple(chain.from_iterable(rows)), len(rows[0])
+    return [flat[place::width] for place in range(width)]  # Several times quicker than zip(*rows).
 
 
 def _unguarded(cells: tuple[str, ...]) -> tuple[str, ...]:
@@ -140,7 +139,9 @@ def _asides(starts: list[int], rows: list[Sequence[str]]) -> set[int]:
     while end > 2 and is_summary_row(_stripped(rows[end - 1])):
         end -= 1
     header = rows[0]
-    asides = {*starts[end:], *(line for line, cells in zip(starts[1:], rows[1:], strict=True) if cells == header)}
+    asides = set(starts[end:])
+    if rows.count(header) > 1:
+        asides |= {line for line, cells in zip(starts[1:], rows[1:], strict=True) if cells == header}
     if is_units_row(_stripped(rows[1])) and not is_units_row(_stripped(rows[2])):
         asides.add(starts[1])
     return asides

@@ -46,9 +46,6 @@ def casefold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-fold = casefold
-
-
 def column_key(name: str) -> str:
     """What the spellings of one column's name share: ``Acq Date`` and ``acq_date``."""
     return casefold(name.replace("_", " "))

@@ -109,14 +109,15 @@ def split(lines: Sequence[str], delimiter: str, most_rows: int) -> tuple[list[in
     """
     starts: list[int] = []
     rows: list[Sequence[str]] = []
-    reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     start = 1
     try:
         for cells in reader:
             end = reader.line_num
             # The lenient reader accepts spaces after a quoted cell, but lets a stray quotation mark swallow rows.
             if end > start:
-                next(csv.reader(lines[start - 1 : end], delimiter=delimiter, skipinitialspace=True, strict=True))
+                ended = (line + "\n" for line in lines[start - 1 : end])
+                cells = next(csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True))
             if cells and (cells[0].strip() or "".join(cells).strip()):
                 starts.append(start)
                 rows.append(tuple(cells))

@@ -65,7 +65,7 @@ def test_scans_join_the_sheet_and_leftovers_are_listed_both_ways():
         "  1 because no scan was found (see --keep-unscanned): 50999.",
     ]
     study = yaml.safe_load(Path("out/cohort.yaml").read_text())
-    assert (study["label"], study["positive"], study["main_view"]) == ("diagnosis", "autism", "matrix")
+    assert (study["label"], study["positive"], study["main_view"]) == ("diagnosis", "autism", ["asl", "matrix"])
     assert "neurobraid train out/cohort.yaml -o " in said
     assert len(run("--keep-unscanned")[0]) == 3
 
@@ -306,3 +306,14 @@ def test_a_visit_borrows_the_nearest_anatomy_but_not_as_a_scan_of_its_own():
         {"t1_nearest": "20230203"},
         {"t1": "20230203", "t1_nearest": "20230203"},
     ]
+
+
+def test_visits_and_people_with_no_label_are_kept_from_the_study_and_counted():
+    sheet = "subject,visit,dx\na,1,CN\na,2,Unknown\nb,1,AD\n007,1,n/a\n"
+    lay_out(sheet, *matrices("a_ses-1", "a_ses-2", "b_ses-1", "007_ses-1"))
+    rows, said = run()
+    assert [row["dx"] for row in rows] == ["CN", "AD", "n/a"]
+    assert [line.split(": ")[1] for line in said.splitlines()[-2:]] == ["1 (a 2).", "1 (007)."]
+    study = yaml.safe_load(Path("cohort.yaml").read_text())
+    assert (study["positive"], study["exclude"]) == ("AD", ["007"])
+    assert len(run("--keep-unlabelled --overwrite")[0]) == 4
