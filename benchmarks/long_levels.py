@@ -3,7 +3,7 @@
 Each study has three views: two that are equally informative, and one of noise. One learner is fitted to each. The
 first two models are equally good, so a "better" or "worse" between them is false. Against the third it is power.
 The truth is the learner's mean result over all studies of a design. For linear classifiers the fitted models' own AUC
-is known too. Give the number of studies in each design, and optionally a task.
+is known too. Give the number of studies in each design, and optionally some words that pick the designs.
 """
 
 import sys
@@ -34,10 +34,21 @@ class Design:
     repeats: int = 1
     visits: int = 1
     folds: int = 5
+    sites: int = 1
+    """Several differ in their mix of labels and in their features, so that a model can read the site."""
+    tested_folds: int | None = None
+    """1 for a single split."""
 
     def __str__(self) -> str:
-        extras = {"repeats": self.repeats > 1, "visits": self.visits > 1, "folds": self.folds != 5}
+        extras = {
+            "repeats": self.repeats > 1,
+            "visits": self.visits > 1,
+            "folds": self.folds != 5,
+            "sites": self.sites > 1,
+        }
         named = [f"{getattr(self, name)} {name}" for name, given in extras.items() if given]
+        if self.tested_folds:
+            named.append("one tested")
         return ", ".join([self.task, "+".join(map(str, self.sizes)), *named])
 
 
@@ -51,6 +62,9 @@ DESIGNS = (
     Design("regression", (100,), repeats=2, visits=2),
     Design("survival", (60,)),
     Design("survival", (100,), repeats=2, folds=10),
+    Design("classification", (60, 60), folds=3, tested_folds=1),
+    Design("classification", (50, 50), sites=2),
+    Design("regression", (100,), sites=10),
 )
 
 
@@ -87,12 +101,14 @@ def simulate(
 ) -> tuple[list[Predictions], float]:
     """One study's three models, and the true AUC of the first one's fitted folds if they are linear classifiers."""
     table = people(design, generator)
+    table["site"] = pd.qcut(table["latent"] + generator.normal(size=len(table)) / 2, design.sites, labels=False)
     visits = table.loc[table.index.repeat(design.visits)].reset_index(drop=True)
     folds = []
     for _ in range(design.repeats):
         dealt = np.lexsort([generator.random(len(table)), table["stratum"]])
         folds.append((np.argsort(dealt) % design.folds).repeat(design.visits))
     frame = pd.concat([visits.assign(repeat=number, fold=fold) for number, fold in enumerate(folds)])
+    tested = (frame["fold"] < (design.tested_folds or design.folds)).to_numpy()
     evaluation, targets = OUTCOMES[design.task].evaluation, visits["target"].to_numpy(dtype=float)
     resampling = evaluation.resampling_of(visits, len(table) * (1 - 1 / design.folds), RESAMPLES)
     models, true_aucs = [], []
@@ -100,24 +116,29 @@ def simulate(
         own, fresh = (generator.normal(size=(count, features)) for count in (len(table), len(visits)))
         values = np.sqrt(0.7) * own.repeat(design.visits, axis=0) + np.sqrt(0.3) * fresh
         values[:, 0] += signal * (visits["latent"] - visits["latent"].mean())
+        values[:, 1] += 2 * visits["site"].rank(pct=True) * features**0.25 if design.sites > 1 else 0
         products, scores = values @ values.T, np.empty((design.repeats, len(visits)))
         for repeat, fold in product(range(design.repeats), range(design.folds)):
             test = folds[repeat] == fold
             scores[repeat, test], weights = predict(learner, products, targets, test)
-            if view == 0 and weights.any():
+            if view == 0 and weights.any() and design.sites == 1 and fold < (design.tested_folds or design.folds):
                 slopes = weights @ values[~test]
                 true_aucs.append(stats.norm.cdf(signal * slopes[0] / np.linalg.norm(slopes) / np.sqrt(2)))
         columns = {"predicted": scores.ravel()}
         if design.task == "classification":
             p = expit(scores.ravel() - targets.mean())
             columns = {"predicted": np.where(p > 0.5, "b", "a"), "p_a": 1 - p, "p_b": p}
-        models.append(evaluation(frame.assign(**columns), resampling))
+        models.append(evaluation(frame.assign(**columns)[tested], resampling))
     return models, float(np.mean(true_aucs)) if true_aucs and design.task == "classification" else np.nan
 
 
 def judge(models: list[Predictions], fitted_truth: float) -> dict[str, float]:
     own = models[0]
-    side = side_of_chance({"association": {"chance": own.chance}}, own.measure(own.association), own.chance_p())
+    tests = [(own.measure(own.association), own.chance_p())]
+    if own.within_sites is not None:
+        within = own.summary()["within_sites"]
+        tests.append((within, within["p"]))
+    side = min(side_of_chance({"association": {"chance": own.chance}}, *test) for test in tests)
     equal = compare(own, models[1])
     second = {"classification": "sensitivity", "regression": "r2", "survival": "uno_c"}
     other = own.measure(next(name for name in second.values() if name in own.metrics))
@@ -151,10 +172,10 @@ def summary(studies: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def main(count: int = 300, task: str | None = None) -> None:
+def main(count: int = 300, only: str = "") -> None:
     header = ""
     for seed, (design, (learner, features, distance), signal) in enumerate(product(DESIGNS, LEARNERS, (0, 1))):
-        if task not in (None, design.task):
+        if only not in str(design):
             continue
         generator = np.random.default_rng(seed)
         studies = [judge(*simulate(design, learner, features, signal * distance, generator)) for _ in range(count)]

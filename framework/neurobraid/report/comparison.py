@@ -43,7 +43,7 @@ def _tables(comparison: Mapping[str, Any]) -> Iterator[Markup]:
     has_sites = comparison["pairs"][0]["within_sites"] is not None
     header = ["Pair", f"Difference in {main['title']}", "p", "Adjusted p"]
     if has_sites:
-        header += [f"{comparison['association']['title']} within sites", "Its adjusted p"]
+        header += [f"Difference in {comparison['association']['title']} within sites", "Its adjusted p"]
     rows = []
     for pair in comparison["pairs"]:
         row: list[cells.Cell | str] = [f"{pair['first']} less {pair['second']}"]

@@ -15,7 +15,7 @@ from neurobraid.errors import InputError
 from neurobraid.evaluation.comparison import adjust, compare
 from neurobraid.outcomes import OUTCOMES
 from neurobraid.results.metrics import describe_measures
-from neurobraid.results.verdict import Metrics, advantage, evidence, stated, title, unconfirmed
+from neurobraid.results.verdict import Metrics, advantage, evidence, side_of_chance, stated, title, unconfirmed
 from neurobraid.results.wording import counted, listed
 
 FILES = ("predictions.csv", "splits.csv", "metrics.json")
@@ -203,26 +203,34 @@ def _described(run: _Run, summary: dict[str, Any]) -> dict[str, Any]:
 
 
 def _verdict(found: Metrics, best: str) -> str:
-    people, main = counted(found["tested"]["people"], "person"), found["measure"]
-    sentences = [f"In {people}, {best} does best ({title(found)} {stated(found, found['runs'][best][main])})."]
+    people = counted(found["tested"]["people"], "person")
+    figure = f"{title(found)} {stated(found, found['runs'][best][found['measure']])}"
     pairs = [pair for pair in found["pairs"] if pair["first"] == best]
     if all(advantage(found, pair) == 0 for pair in pairs):
-        return (
-            f"In {people}, the runs' results are the same ({title(found)} {stated(found, found['runs'][best][main])})."
-        )
-    if len(pairs) == 1:
-        relation = "beats" if pairs[0]["direction"] > 0 else "is not shown to be better than"
-        return (
-            f"{sentences[0]} It {relation} {pairs[0]['second']} ({evidence(found, pairs[0])}){unconfirmed(pairs[0])}."
-        )
-    if beaten := [pair["second"] for pair in pairs if pair["direction"] > 0]:
-        sentences.append(f"It beats {listed(beaten)}.")
-    if unbeaten := [pair["second"] for pair in pairs if pair["direction"] <= 0]:
-        sentences.append(f"It is not shown to be better than {listed(unbeaten)}.")
+        return f"In {people}, the runs' results are the same ({figure})."
+    sentences = [f'In {people}, the run "{best}" does best ({figure}).']
+    for shown, relation in ((True, "beats"), (False, "is not shown to be better than")):
+        rivals = [
+            f'"{pair["second"]}" ({evidence(found, pair)}){unconfirmed(pair)}'
+            for pair in pairs
+            if (pair["direction"] > 0) == shown
+        ]
+        if rivals:
+            sentences.append(f"It {relation} {listed(rivals, 2)}.")
     return " ".join(sentences)
 
 
+def _beats_chance(found: Metrics, run: Metrics) -> bool:
+    within = run["within_sites"]
+    if within and side_of_chance(found, within, within["p"]) < 1:
+        return False
+    return side_of_chance(found, run[found["association"]["key"]], run["chance_p"]) > 0
+
+
 def _cautions(runs: Sequence[_Run], found: Metrics) -> Iterator[str]:
+    if weak := [f'"{name}"' for name, run in found["runs"].items() if not _beats_chance(found, run)]:
+        where = " within sites" if found["pairs"][0]["within_sites"] else ""
+        yield f"Not shown to beat chance{where}: {listed(weak, NAMED)}."
     if any(run.metrics["by_site"] for run in runs) and found["pairs"][0]["within_sites"] is None:
         yield "These runs did not record each person's site, so a difference could not be checked within sites."
     if len({tuple(run.metrics["classes"][-1:]) for run in runs}) > 1 and len(found["classes"]) == 2:

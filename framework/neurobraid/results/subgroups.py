@@ -41,20 +41,33 @@ def _by_group(own: Predictions, cells: pd.Series) -> dict[str, dict[str, Any]]:
     names = cells.to_numpy()[own.frame["visit"]]
     if len(set(names)) < 2:
         return {}
+    watched = [key for key, metric in own.metrics.items() if metric.margin]
+    everyone = own.pooled().measures(watched)
     found: dict[str, dict[str, Any]] = {}
     for name in sorted(set(names)):
         members = own.take(own.rows[names == name])
-        pooled, rest = members.pooled(), own.take(own.rows[names != name]).pooled()
-        counts = own.headcount(members.frame.drop_duplicates("visit"))
-        measures = pooled.measures()
-        fold_mean = members.interval(members.fold_mean, own.metrics[own.main].scale) if own.by_fold else None
-        shortfalls = {
-            key: shortfall_p(measures[key], rest.measure(key))
-            for key, metric in own.metrics.items()
-            if metric.margin and pooled.enough and _shortfall(metric, measures[key], rest.measure(key)) >= 1
+        measures = members.pooled().measures()
+        shortfalls = {}
+        for key in watched:
+            if _shortfall(own.metrics[key], measures[key], everyone[key]) > 0 and _excludes(
+                measures[key], everyone[key]
+            ):
+                others = own.take(own.rows[names != name]).pooled().measure(key)
+                if _shortfall(own.metrics[key], measures[key], others) >= 1:
+                    shortfalls[key] = shortfall_p(measures[key], others)
+        found[str(name)] = {
+            **own.headcount(members.frame.drop_duplicates("visit")),
+            **measures,
+            "fold_mean": members.measure(own.main) if own.by_fold and members.by_fold else None,
+            "worse": [],
+            "shortfalls": shortfalls,
         }
-        found[str(name)] = counts | measures | {"fold_mean": fold_mean, "worse": [], "shortfalls": shortfalls}
     return found
+
+
+def _excludes(found: Estimate, reference: Estimate) -> bool:
+    """Whether the reference's value lies outside the interval."""
+    return found["low"] is not None and not found["low"] <= reference["value"] <= found["high"]
 
 
 def _shortfall(metric: Metric, found: Estimate, reference: Estimate) -> float:
@@ -76,7 +89,6 @@ def drops(result: Result) -> list[str]:
         if key in own.metrics and own.enough:
             now = own.measure(key)
             margins = _shortfall(own.metrics[key], now, before)
-            beyond_chance = margins >= 1 and now["low"] is not None and not now["low"] <= before["value"] <= now["high"]
-            if beyond_chance or margins >= 2:
+            if margins >= 2 or (margins >= 1 and _excludes(now, before)):
                 fallen.append(key)
     return fallen

@@ -39,7 +39,7 @@ def test_two_runs_are_tested_as_two_rows_of_one_study_are(task, tmp_path):
     assert all(
         found["runs"]["good"][key] == pytest.approx(expected["models"]["good"][key]) for key in found["measures"]
     )
-    assert "It beats weak" in found["verdict"]
+    assert 'It beats "weak"' in found["verdict"]
 
 
 def test_runs_of_the_first_release_open_and_the_page_keeps_names_as_text(tmp_path, capsys):
