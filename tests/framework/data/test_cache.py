@@ -81,3 +81,27 @@ def test_a_large_view_stays_on_disk_until_its_owner_is_gone(tmp_path, monkeypatc
     assert len(list(tmp_path.iterdir())) == 1
     del rows
     assert not list(tmp_path.iterdir())
+
+
+class Neighbourly(Modality):
+    """Like a DICOM slice, its result depends on the whole folder, and on which file is named."""
+
+    kind = Kind.VECTOR
+
+    def sources(self, path):
+        return path.parent.iterdir()
+
+    def transform(self):
+        return lambda path: torch.from_numpy(np.load(path))
+
+
+def test_two_patients_in_one_folder_get_their_own_scans(tmp_path):
+    (tmp_path / "scans").mkdir()
+    for number in range(2):
+        np.save(tmp_path / f"scans/{number}.npy", [number])
+    table = pd.DataFrame({"subject": ["a", "b"], "x": sorted((tmp_path / "scans").iterdir())})
+    for _ in ("cold", "warm"):
+        cohort, view = Cohort.read(table, "subject", [], Problems(), tmp_path), View("x", ("x",), "", Neighbourly())
+        dataset, readings = load_dataset(cohort, [view], tmp_path / "cache", Workers(1), tmp_path)
+        assert dataset.inputs["x"].tolist() == [[0], [1]]
+        assert readings[0, "x"].files != readings[1, "x"].files

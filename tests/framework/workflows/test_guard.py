@@ -1,5 +1,6 @@
 """Overrides and study files, through MONAI's own command-line parser."""
 
+import inspect
 import json
 import shlex
 
@@ -7,8 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from fire import Fire
-from monai.bundle import run
+from monai.bundle import ConfigParser, ConfigWorkflow, run
 from tests.running import config, matrix_cohort
+
+import neurobraid
+from neurobraid.study.config import StudyConfig
 
 SUBJECTS = ["007", "7", "010", "8", "1E3", "sub-01", *map(str, range(100, 112))]
 STUDY = """
@@ -77,3 +81,37 @@ def test_names_keep_their_hashes_and_colons(settings):
 def test_a_space_keeps_a_leading_percent_sign_from_monai(settings, tmp_path):
     settings("--label grade --positive ' %2'")
     assert json.loads((tmp_path / "out/bundle/models/manifest.json").read_text())["classes"] == ["#1", "%2"]
+
+
+def test_monai_still_has_what_the_guard_relies_on():
+    assert {"config_file", "override"} <= set(inspect.signature(run).parameters)
+    workflow = ConfigWorkflow(config())
+    assert (workflow.config_root_path.name, workflow.parser["seed"]) == ("configs", 0)
+
+
+@pytest.mark.parametrize("bundle", ["mx_arm", "cross_view_gat"])
+def test_a_config_wires_every_key_to_the_study(bundle):
+    parser = ConfigParser()
+    parser.read_config(config(bundle))
+    parser.update({"cohort": "a.csv", "study::seed": 7})
+    assert set(StudyConfig.model_fields) - set(parser["study"]) == {"tracking_uri", "experiment_name", "run_name"}
+    assert parser.get_parsed_content("study").config == neurobraid.Study("a.csv", model={"name": bundle}, seed=7).config
+
+
+def test_an_argument_of_the_study_can_be_overridden_and_a_mistyped_one_is_refused(settings):
+    assert settings("--study::seed 5")["seed"] == 5
+    with pytest.raises(SystemExit, match='unknown key "sede"'):
+        settings("--study::sede 5")
+
+
+def test_a_config_that_was_copied_before_the_wiring_was_shown_still_runs(tmp_path):
+    (tmp_path / "train.yaml").write_text(
+        "cohort: null\nmodel: {name: mx_arm, use_network: false}\nviews: {a: {modality: matrix}}\natlas: schaefer400\n"
+        "cross_validate: false\nrun:\n  - _target_: neurobraid.workflows.train\n"
+    )
+    run(
+        config_file=str(tmp_path / "train.yaml"),
+        cohort=str(matrix_cohort(tmp_path / "in")),
+        output_dir=str(tmp_path / "out"),
+    )
+    assert neurobraid.load(tmp_path / "out").bundle.manifest.people == 40

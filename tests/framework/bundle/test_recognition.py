@@ -1,0 +1,60 @@
+"""Nobody is trained on and tested at once, however their scan or row was saved again."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from tests.cohorts import MATRIX, RIDGE, connectomes, features, saved
+
+from neurobraid import InputError, Study
+
+
+def as_text(table, rows, folder):
+    """With these rows' matrices as CSV files with three decimals."""
+    table = table.copy()
+    for row in rows:
+        np.savetxt(folder / f"{row}.csv", table.fc[row], "%.3f", ",")
+        table.at[row, "fc"] = str(folder / f"{row}.csv")
+    return table
+
+
+def test_a_copy_in_another_format_never_crosses_folds_and_many_are_refused(tmp_path):
+    table = connectomes(60, effect=0)
+    twins = pd.concat([table, table.assign(subject="copy of " + table.subject)], ignore_index=True)
+    with pytest.raises(InputError, match="very same scan as that of s0-0") as raised:
+        Study(as_text(twins, range(60, 120), tmp_path), views=MATRIX, **RIDGE).run()
+    assert len(raised.value.lines) == 60
+    few = as_text(twins[:61], [60], tmp_path).assign(fold=np.arange(61) // 31)
+    Study(few, views=MATRIX, **RIDGE | {"folds": "fold"}).run(tmp_path / "out")
+    roles = pd.read_csv(tmp_path / "out/splits.csv").query("subject in ['s0-0', 'copy of s0-0']")
+    assert list(roles.role) == ["test", "test"]
+
+
+def tested(predictor, table, folder):
+    predictor.predict(table, folder)
+    return (
+        json.loads((folder / "metrics.json").read_text())["tested"]["people"]
+        if (folder / "metrics.json").exists()
+        else 0
+    )
+
+
+def test_a_tables_own_training_rows_are_no_external_validation(tmp_path):
+    (table, views), (new, _) = features(), features(20, seed=1)
+    predictor, renamed = Study(table, views=views, **RIDGE).fit(), table.assign(subject=range(60))[::-1]
+    assert tested(predictor, table, tmp_path / "same") == 0
+    assert tested(predictor, pd.concat([renamed, new]), tmp_path / "mixed") == 20
+
+
+def test_strangers_with_a_training_rows_few_coarse_values_are_tested(tmp_path):
+    (table, views), (new, _) = features(count=2), features(20, seed=1, count=2)
+    predictor = Study(table.round(), views=views, **RIDGE).fit()
+    assert tested(predictor, pd.concat([table.round(), new.round()]), tmp_path) == 20
+
+
+def test_a_training_scan_in_another_format_is_no_external_validation(tmp_path):
+    table = connectomes(regions=16)
+    predictor = Study(saved(table, tmp_path / "in"), views=MATRIX, **RIDGE).fit()
+    again = as_text(table.assign(subject=range(40)), range(40), tmp_path)
+    assert tested(predictor, pd.concat([again, connectomes(20, 1, regions=16)]), tmp_path / "out") == 20
