@@ -10,10 +10,10 @@ from monai.data import MetaTensor
 
 from neurobraid import quality
 from neurobraid.contracts import Kind, Shape
-from neurobraid.contracts.modality import files_behind
 from neurobraid.data import cache
 from neurobraid.data.views import Source, View
 from neurobraid.errors import InputError
+from neurobraid.imaging.anatomy import t1_files
 
 
 @dataclass
@@ -55,7 +55,7 @@ def identify(view: View, view_key: str, source: Source) -> Reading:
     with reading.failing():
         found = cache.source_files(view.modality.sources, source if isinstance(source, tuple) else [source])
         anatomy = view.modality.context.anatomy
-        reading.key = cache.digest(view_key, found, anatomy and cache.source_files(files_behind, [anatomy]))
+        reading.key = cache.digest(view_key, found, anatomy and cache.source_files(t1_files, [anatomy]))
         reading.files = cache.digest(sorted(mark for name, files in found for mark in _marks(name, files)))
     return reading
 

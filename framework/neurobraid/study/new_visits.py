@@ -158,8 +158,6 @@ class NewVisits:
         for name in (name for name in dataset.views if name != COVARIATES):
             for visit, sentence in self._view_flags(name):
                 flags[visit].append(sentence)
-        for sentences in flags if manifest.corrections else ():
-            sentences.append("The bundle was trained with a reader that has been corrected since. Train it again.")
         if manifest.adjustment.sites and not manifest.adapted_on:
             for visit in (dataset.sites < 0).nonzero()[:, 0].tolist():
                 flags[visit].append("The site is new to the bundle, or was too small, so it was not harmonised.")

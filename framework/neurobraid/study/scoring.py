@@ -114,6 +114,7 @@ def _scoring(new: NewVisits) -> Scoring:
         internal=manifest.internal,
         validation=_validation(new),
         survival=survival_curves(new),
+        notices=manifest.corrections,
         typical_survival=None if baseline is None else (-baseline[1]).exp().numpy(),
     )
 
@@ -182,6 +183,7 @@ def _validation(new: NewVisits) -> Any:
         pd.concat(tables, ignore_index=True),
         outcome=new.outcome,
         model=name,
+        label=str(manifest.columns["label"]),
         internal=manifest.internal,
         seen=new.seen.tolist(),
         sites=new.sites,

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from neurobraid.cohort.table import Cohort
+from neurobraid.contracts import Kind, Modality
 from neurobraid.data import storage
 from neurobraid.data.loading import load_dataset
 from neurobraid.data.view_settings import make_view
