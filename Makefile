@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench installs lint browser
+.PHONY: demo test bench installs floors lint docs browser
 
 demo: .venv/installed
 	$(BIN)/neurobraid demo runs/demo
 
-test: lint browser
+test: lint docs browser
 	$(BIN)/pytest -n 2 --dist loadscope
 
 bench: .venv/installed
@@ -20,6 +20,17 @@ installs: .venv/installed
 	  $(PYTHON) -m venv --clear env; env/bin/pip install --quiet -c $(CURDIR)/constraints.txt $$source; \
 	  NEUROBRAID_CACHE=cache env/bin/neurobraid demo demo; rm -rf cache demo; \
 	done
+
+# Runs the demo in a new environment with the lowest version of each declared dependency.
+floors: .venv/installed
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf $$scratch' EXIT; \
+	$(BIN)/python -c 'import re, tomllib; print(*(re.sub(">=([^,]+).*", r"==\1", each) for each in \
+	  tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"]), sep="\n")' > $$scratch/floors.txt; \
+	$(PYTHON) -m venv $$scratch/env; $$scratch/env/bin/pip install --quiet -c $$scratch/floors.txt .; \
+	cd $$scratch; NEUROBRAID_CACHE=cache env/bin/neurobraid demo demo
+
+docs: .venv/installed
+	$(BIN)/zensical build --strict --clean
 
 lint: .venv/installed
 	$(BIN)/ruff check .

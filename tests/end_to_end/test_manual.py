@@ -7,11 +7,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
 import pandas as pd
 import pytest
 from distributed import LocalCluster
+from tests.cohorts import connectomes
 from tests.framework.testing.commands import ROOT, bundle, neurobraid
 from tests.running import fold_aucs, free_port
 
@@ -41,18 +43,21 @@ def served_tags(arguments):
 
 
 def follow(page):
+    names = {}
     for file, language, text in BLOCK.findall((ROOT / "docs" / page).read_text()):
         if file:
             Path(file).write_text(text)
+        if language == "python" and "SLURMCluster" not in text:
+            exec(text, names)
         for line in text.splitlines() if language == "sh" else ():
             match shlex.split(line):
-                case ["neurobraid", *arguments]:
-                    assert neurobraid(*arguments) == 0
-                case ["python", "-m", "monai.bundle", *arguments, "--scheduler", _]:
+                case ["neurobraid", *arguments, "--scheduler", _]:
                     with LocalCluster(
                         n_workers=1, processes=False, host="127.0.0.1", protocol="tcp://", dashboard_address=None
                     ) as cluster:
-                        bundle(*arguments, "--scheduler", cluster.scheduler_address)
+                        assert neurobraid(*arguments, "--scheduler", cluster.scheduler_address) == 0
+                case ["neurobraid", *arguments]:
+                    assert neurobraid(*arguments) == 0
                 case ["python", "-m", "monai.bundle", *arguments]:
                     bundle(*arguments)
                 case ["torchrun", "--standalone", *arguments]:
@@ -72,8 +77,8 @@ def runs(tmp_path_factory):
         patch.chdir(folder := tmp_path_factory.mktemp("manual"))
         if sys.platform == "linux":
             patch.setenv("GLOO_SOCKET_IFNAME", "lo")
-        follow("first-run.md")
-        follow("cluster.md")
+        for page in ("first-run.md", "monai.md", "studies.md", "cluster.md"):
+            follow(page)
     return folder / "runs"
 
 
@@ -86,6 +91,17 @@ def test_the_first_run_scores_new_patients_and_the_cluster_runs_agree(runs):
     assert len(pd.read_csv(runs / "new/predictions.csv")) == 2
     assert fold_aucs(runs / "ranks")["linear_path"] == pytest.approx(fold_aucs(runs / "a")["linear_path"])
     assert fold_aucs(runs / "dask")["linear_path"] == pytest.approx(fold_aucs(runs / "a")["linear_path"])
+
+
+def test_the_python_page_runs_on_a_simulated_download(tmp_path, monkeypatch, capsys):
+    table = connectomes(50)
+    people = {"SUB_ID": table.subject, "DX_GROUP": 2 - table.label, "SITE_ID": "one", "AGE_AT_SCAN": 20}
+    download = SimpleNamespace(phenotypic=pd.DataFrame(people), rois_cc200=list(table.bold))
+    monkeypatch.setattr("nilearn.datasets.fetch_abide_pcp", lambda **_: download)
+    monkeypatch.chdir(tmp_path)
+    follow("python.md")
+    assert fold_aucs(tmp_path / "runs/abide")["mx_arm"] > 0.9
+    assert "p_autism" in capsys.readouterr().out
 
 
 def test_init_never_writes_into_a_folder_that_is_in_use(tmp_path):

@@ -15,7 +15,7 @@ def init(
     bundle: Annotated[str, typer.Argument(help="mx_arm or cross_view_gat.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
 ) -> None:
-    """Copy a shipped bundle to DIR."""
+    """Copy a shipped bundle to DIR, for python -m monai.bundle run."""
     shipped = shipped_bundles()
     if bundle not in shipped:
         raise InputError(f'no bundle is called "{bundle}". {choices(bundle, shipped)}')

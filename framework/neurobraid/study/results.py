@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +21,7 @@ from neurobraid.data.loading import Readings
 from neurobraid.data.views import AUXILIARY, View
 from neurobraid.errors import InputError
 from neurobraid.imaging.labels import Labels
+from neurobraid.imaging.methods import CITATIONS, registration_methods
 from neurobraid.report.records import Scan
 from neurobraid.results.records import Insight
 from neurobraid.results.result import Result
@@ -179,10 +180,10 @@ def _features(study: Study, view: str) -> pd.DataFrame:
 
 def _view_methods(study: Study, view: View) -> str:
     records = [reading.record for (_, name), reading in study.readings.items() if name == view.name]
-    texts = [view.modality.methods(records), view.connectome.methods() if view.connectome else ""]
+    texts = [view.modality.methods(records), registration_methods(records), view.connectome.methods() if view.connectome else ""]
     if view.transform:
         names = ", ".join(component.root["_target_"].rpartition(".")[2] for component in view.transform)
-        texts.insert(1, f"These MONAI transforms were then applied: {names}.")
+        texts.insert(2, f"These MONAI transforms were then applied: {names}.")
     return " ".join(filter(None, texts))
 
 
@@ -206,7 +207,8 @@ def _permuted(study: Study) -> str:
 
 def _cited(plugins: Sequence[Plugin], prose: str) -> dict[str, str]:
     keys = set(re.findall(r"@([\w:-]+)", prose))
-    return {key: entry for plugin in plugins for key, entry in plugin.citations.items() if key in keys}
+    known = ChainMap({}, dict(CITATIONS), *(dict(plugin.citations) for plugin in plugins))
+    return {key: known[key] for key in sorted(keys) if key in known}
 
 
 def _arrays(value: Any) -> Any:

@@ -16,7 +16,6 @@ from monai.data import MetaTensor
 from torch import Tensor
 
 from neurobraid.contracts import Kind, Modality
-from neurobraid.data.view_settings import VIEW_KEYS
 from neurobraid.data.views import DIMENSIONS
 from neurobraid.errors import input_error
 from neurobraid.imaging.atlas import Atlas
@@ -40,6 +39,8 @@ SHAPES = {
     Kind.IMAGE: "(C, H, W)",
     Kind.VECTOR: "(F,)",
 }
+RESERVED = ("modality", "connectome", "column", "columns", "register", "optional")
+"""A view's other keys, such as ``atlas``, give way to a modality's setting of the same name."""
 TURNED = np.array([[1, -1], [0, -1], [2, 1]])
 """The first two axes exchanged and reversed. The slice axis stays, as sidecars refer to it."""
 NOISE = bytes(range(255, -1, -1)) * 4
@@ -58,7 +59,7 @@ def check_modality(
     """
     context = modality.context if isinstance(modality, Modality) else None
     modality = check_plugin(modality, Modality)
-    for key in VIEW_KEYS:
+    for key in RESERVED:
         require(
             key not in type(modality).model_fields, f'Rename the setting "{key}": a view keeps that key for itself.'
         )

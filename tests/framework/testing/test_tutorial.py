@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from tests.framework.testing.commands import ROOT, bundle, neurobraid, pip_install
+from tests.framework.testing.commands import ROOT, neurobraid, pip_install
 
 from neurobraid.contracts import Connectome, Loss, Modality, Model, Network, Plugin
 
@@ -24,7 +24,7 @@ def test_the_tutorial_works_from_top_to_bottom(site, tmp_path, monkeypatch):
                 case ["cd", folder]:
                     monkeypatch.chdir(folder)
                 case ["neurobraid", *arguments]:
-                    assert neurobraid(*arguments) == 0
+                    assert neurobraid(*arguments, *(["--epochs", 2, "--folds", 2] if "--atlas" in arguments else [])) == 0
                 case ["pip", "install", "-e", package]:
                     pass
                 case ["pytest"]:
@@ -32,8 +32,6 @@ def test_the_tutorial_works_from_top_to_bottom(site, tmp_path, monkeypatch):
                     tests = runpy.run_path(str(next(Path("tests").glob("test_*.py"))))
                     for name in filter(lambda name: name.startswith("test_"), tests):
                         tests[name](tmp_path / name)
-                case ["python", "-m", "monai.bundle", *arguments]:
-                    bundle(*arguments, *(["--epochs", 2, "--folds", 2] if "--atlas" in arguments else []))
                 case ["python", script]:
                     runpy.run_path(script, run_name="__main__")
                 case _:
