@@ -22,3 +22,9 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NEUROBRAID_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """For a test that looks at no picture: drawing them takes most of a small study's time."""
+    monkeypatch.setattr("neurobraid.report.gallery.Gallery.figure", lambda *_, **__: "")

@@ -5,6 +5,8 @@ from tests.running import QUICK, infer, matrix_cohort, matrix_views, read, train
 
 from neurobraid.tables import read_table
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 STUDY = QUICK | matrix_views("a", "b")
 
 

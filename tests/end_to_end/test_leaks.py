@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from tests.running import QUICK, infer, matrix_cohort, matrix_views, read, train, write_matrices
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 PERSON = np.arange(48) // 3
 VISITS = {"subject": [f"p{number}" for number in PERSON], "label": PERSON % 2}
 NAMES = [f"Smith-{chr(97 + number)}" for number in PERSON]

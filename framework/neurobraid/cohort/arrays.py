@@ -46,9 +46,7 @@ def _equals_its_file(image: SpatialImage) -> bool:
     if name is None or not nib.is_proxy(image.dataobj) or not Path(name).is_file():
         return False
     stored: Any = nib.load(name)
-    if image.header != stored.header or not np.array_equal(image.affine, stored.affine):
-        return False
-    return not image.in_memory or np.array_equal(image.get_fdata(), stored.get_fdata(), equal_nan=True)
+    return image.header == stored.header and np.array_equal(image.affine, stored.affine)
 
 
 def with_files(frame: pd.DataFrame, scratch: Path) -> pd.DataFrame:

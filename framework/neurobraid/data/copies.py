@@ -16,8 +16,8 @@ from neurobraid.progress import say
 
 MOST_COPIES = 100
 SKETCH_SIZE = 128
-FEWEST_VALUES = 12
-"""With fewer values in a view, two people can be close by chance."""
+FEWEST_VALUES = 24
+"""With fewer values that stand out from its background, a scan can be close to a stranger's by chance."""
 NEIGHBOUR = 4
 """Distances are judged against that to a visit's fourth nearest neighbour, which is hardly ever a copy too."""
 CLOSENESS = 0.1
@@ -42,10 +42,16 @@ def sketches(values: Rows, rows: Tensor, centre: Tensor) -> Tensor:
     return torch.cat(parts) if parts else torch.zeros(0, SKETCH_SIZE)
 
 
+def _distinctive(flat: Tensor) -> Tensor:
+    """(B,) booleans. A 0 tells nothing about a person, and a 1, as in a binary matrix, little."""
+    return ((flat != 0) & (flat != 1)).sum(1).maximum(flat.count_nonzero(1) // 4) >= FEWEST_VALUES
+
+
 def _near_copies(values: Rows, rows: Tensor) -> Iterator[tuple[int, int]]:
-    if len(rows) <= 2 * NEIGHBOUR or (centre := mean_of(values, rows)).numel() < FEWEST_VALUES:
+    rows = rows[torch.cat([_distinctive(chunk.flatten(1)) for chunk in chunks(values, rows)])] if len(rows) else rows
+    if len(rows) <= 2 * NEIGHBOUR:
         return
-    points = sketches(values, rows, centre).double()
+    points = sketches(values, rows, mean_of(values, rows)).double()
     points -= points.mean(0)
     nearest = [torch.cdist(part, points).topk(NEIGHBOUR + 1, largest=False) for part in points.split(512)]
     distances, neighbours = (torch.cat(parts) for parts in zip(*nearest, strict=True))

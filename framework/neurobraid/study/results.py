@@ -180,7 +180,11 @@ def _features(study: Study, view: str) -> pd.DataFrame:
 
 def _view_methods(study: Study, view: View) -> str:
     records = [reading.record for (_, name), reading in study.readings.items() if name == view.name]
-    texts = [view.modality.methods(records), registration_methods(records), view.connectome.methods() if view.connectome else ""]
+    texts = [
+        view.modality.methods(records),
+        registration_methods(records),
+        view.connectome.methods() if view.connectome else "",
+    ]
     if view.transform:
         names = ", ".join(component.root["_target_"].rpartition(".")[2] for component in view.transform)
         texts.insert(2, f"These MONAI transforms were then applied: {names}.")

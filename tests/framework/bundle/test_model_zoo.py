@@ -21,7 +21,10 @@ def bundle(tmp_path_factory):
 
 @pytest.mark.parametrize("config", ["inference.json", "evaluate.json"])
 def test_no_property_is_missing(bundle, config):
-    assert ConfigWorkflow(str(bundle / "configs" / config), workflow_type="infer").check_properties() == []
+    workflow = ConfigWorkflow(str(bundle / "configs" / config), workflow_type="infer")
+    workflow.initialize()
+    assert workflow.check_properties() == []
+    assert workflow.network_def.bundle.manifest.people == 40
 
 
 def test_a_plain_parser_builds_the_network_that_the_metadata_describes(bundle):

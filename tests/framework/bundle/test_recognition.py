@@ -9,6 +9,8 @@ from tests.cohorts import MATRIX, RIDGE, connectomes, features, saved
 
 from neurobraid import InputError, Study
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 def as_text(table, rows, folder):
     """With these rows' matrices as CSV files with three decimals."""
@@ -31,7 +33,7 @@ def test_a_copy_in_another_format_never_crosses_folds_and_many_are_refused(tmp_p
     assert list(roles.role) == ["test", "test"]
 
 
-def tested(predictor, table, folder):
+def people_tested(predictor, table, folder):
     predictor.predict(table, folder)
     return (
         json.loads((folder / "metrics.json").read_text())["tested"]["people"]
@@ -43,18 +45,18 @@ def tested(predictor, table, folder):
 def test_a_tables_own_training_rows_are_no_external_validation(tmp_path):
     (table, views), (new, _) = features(), features(20, seed=1)
     predictor, renamed = Study(table, views=views, **RIDGE).fit(), table.assign(subject=range(60))[::-1]
-    assert tested(predictor, table, tmp_path / "same") == 0
-    assert tested(predictor, pd.concat([renamed, new]), tmp_path / "mixed") == 20
+    assert people_tested(predictor, table, tmp_path / "same") == 0
+    assert people_tested(predictor, pd.concat([renamed, new]), tmp_path / "mixed") == 20
 
 
-def test_strangers_with_a_training_rows_few_coarse_values_are_tested(tmp_path):
+def test_strangers_with_a_training_rows_few_coarse_values_are_people_tested(tmp_path):
     (table, views), (new, _) = features(count=2), features(20, seed=1, count=2)
     predictor = Study(table.round(), views=views, **RIDGE).fit()
-    assert tested(predictor, pd.concat([table.round(), new.round()]), tmp_path) == 20
+    assert people_tested(predictor, pd.concat([table.round(), new.round()]), tmp_path) == 20
 
 
 def test_a_training_scan_in_another_format_is_no_external_validation(tmp_path):
     table = connectomes(regions=16)
     predictor = Study(saved(table, tmp_path / "in"), views=MATRIX, **RIDGE).fit()
     again = as_text(table.assign(subject=range(40)), range(40), tmp_path)
-    assert tested(predictor, pd.concat([again, connectomes(20, 1, regions=16)]), tmp_path / "out") == 20
+    assert people_tested(predictor, pd.concat([again, connectomes(20, 1, regions=16)]), tmp_path / "out") == 20

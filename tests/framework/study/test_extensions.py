@@ -16,6 +16,8 @@ import neurobraid
 from neurobraid import InputError, Study
 from neurobraid.data.views import View
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 SEEN = []
 
 

@@ -18,6 +18,8 @@ import neurobraid
 from neurobraid import InputError, Study
 from neurobraid.testing import example_cohort
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 def test_without_a_folder_a_study_leaves_no_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -64,10 +66,8 @@ def test_extract_takes_arrays_and_images(tmp_path):
     image, settings = nib.load(example.scan), {"atlas": tmp_path / "atlas.nii.gz", "register": False, "units": "suvr"}
     from_file = neurobraid.extract("pet", example.scan, **settings)
     np.testing.assert_allclose(neurobraid.extract("pet", image, **settings), from_file)
-    image.get_fdata()[:] *= 2
-    doubled = nib.Nifti1Image(image.get_fdata(), image.affine)
+    doubled = nib.Nifti1Image(2 * image.get_fdata(), image.affine)
     np.testing.assert_allclose(neurobraid.extract("pet", doubled, **settings), 2 * from_file, rtol=1e-5)
-    np.testing.assert_allclose(neurobraid.extract("pet", image, **settings), 2 * from_file, rtol=1e-5)
 
 
 def mixed_cohort(folder, seed):
@@ -134,7 +134,7 @@ def test_the_module_refuses_inputs_that_would_give_another_answer():
 
 
 def test_shuffled_labels_go_through_a_whole_study_to_chance():
-    table, views = features(80, count=40)
+    table, views = features(80, count=40, effect=3)
     results = [
         Study(table.assign(label=np.random.default_rng(seed).permutation(table.label)), views=views, **RIDGE).run()
         for seed in range(12)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 from tests.framework.imaging.heads import person
-from tests.plugins.modalities.test_freesurfer import write_subject
 from tests.plugins.modalities.series import phantoms
+from tests.plugins.modalities.test_freesurfer import write_subject
 
 from neurobraid.contracts import Connectome, Loss, Modality, Model
 from neurobraid.host import installed
@@ -40,7 +40,11 @@ SOURCES = [
     ("pet", {}, lambda folder: example_cohort(folder, people=1).scan),
     ("spect", {}, dat_nifti),
     ("spect", {"output": "volume"}, lambda folder: simulate_dat_cohort(folder, people=1).parent / "spect"),
-    ("t1", {"deformable": False}, lambda folder: saved(folder / "t1.nii", nib.Nifti1Image(person().t1(), person().affine).to_filename)),
+    (
+        "t1",
+        {"deformable": False},
+        lambda folder: saved(folder / "t1.nii", nib.Nifti1Image(person().t1(), person().affine).to_filename),
+    ),
     ("freesurfer", {}, lambda folder: write_subject(folder / "bert")),
     ("tabular", {}, lambda folder: {"age": "61", "sex": "female"}),
 ]

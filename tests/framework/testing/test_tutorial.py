@@ -24,7 +24,9 @@ def test_the_tutorial_works_from_top_to_bottom(site, tmp_path, monkeypatch):
                 case ["cd", folder]:
                     monkeypatch.chdir(folder)
                 case ["neurobraid", *arguments]:
-                    assert neurobraid(*arguments, *(["--epochs", 2, "--folds", 2] if "--atlas" in arguments else [])) == 0
+                    assert (
+                        neurobraid(*arguments, *(["--epochs", 2, "--folds", 2] if "--atlas" in arguments else [])) == 0
+                    )
                 case ["pip", "install", "-e", package]:
                     pass
                 case ["pytest"]:
