@@ -42,7 +42,7 @@ def test_a_result_equals_its_files_and_a_finished_run_gives_it_again(tmp_path):
 
 
 def test_bad_input_is_an_input_error_and_never_an_exit():
-    with pytest.raises(InputError, match='unknown key "epoch". Did you mean "epochs"'):
+    with pytest.raises(InputError, match=r'unknown key "epoch"\. Did you mean "epochs"'):
         Study(connectomes(), epoch=3)
     table = connectomes()
     table.at[4, "fc"] = np.eye(5)
@@ -63,7 +63,7 @@ def test_extract_takes_arrays_and_images(tmp_path):
         neurobraid.extract("bold", series, connectome="pearson"), np.corrcoef(series.T), atol=1e-5
     )
     example = example_cohort(tmp_path)
-    image, settings = nib.load(example.scan), {"atlas": tmp_path / "atlas.nii.gz", "register": False, "units": "suvr"}
+    image, settings = nib.load(example.scan), {"atlas": tmp_path / "atlas.nii.gz", "register": False}
     from_file = neurobraid.extract("pet", example.scan, **settings)
     np.testing.assert_allclose(neurobraid.extract("pet", image, **settings), from_file)
     doubled = nib.Nifti1Image(2 * image.get_fdata(), image.affine)

@@ -157,7 +157,7 @@ def test_adapting_to_a_new_site_restores_the_threshold_without_the_training_data
     before, after = (each.predict(new) for each in (trained, neurobraid.load(tmp_path / "adapted")))
     assert (before.predicted == before.label).mean() < 0.6
     assert (after.predicted == after.label).mean() > 0.85
-    with pytest.raises(InputError, match="for 4 people. Give at least 10"):
+    with pytest.raises(InputError, match=r"for 4 people\. Give at least 10"):
         trained.adapt(local[:4])
 
 
