@@ -48,17 +48,18 @@ def gap_codes(
         with located('"missing"'):
             exact = {table.spelling(name): codes for name, codes in missing.items()}
     listed = None if isinstance(missing, Mapping) else missing
-    found, doubts = {}, {}
+    found, doubts, real = {}, {}, set()
     for name in columns:
         codes = {_spelt(code) for code in exact.get(table.spelling(name), listed or ())}
         if table.spelling(name) not in exact and (listed is None or codes):
             verdicts = _verdicts(_numbers(table, name, codes, rows))
             codes |= {_spelt(number) for number, verdict in verdicts.items() if verdict == "gap"}
+            real |= {_spelt(number) for number, verdict in verdicts.items() if verdict == "value"}
             if listed is None:
                 doubts[name] = [_spelt(number) for number, verdict in verdicts.items() if verdict == "doubtful"]
         if codes:
             found[name] = sorted(codes)
-    _refuse_doubts(table, doubts, found)
+    _refuse_doubts(table, doubts, found, real)
     return found
 
 
@@ -169,16 +170,22 @@ def _judge_only_negative(suspect: float, count: int, real: NDArray[np.float64], 
     return "value" if empty <= scale * math.log(1000) else "doubtful"
 
 
-def _refuse_doubts(table: Table, doubts: Mapping[str, list[str]], found: Mapping[str, list[str]]) -> None:
+def _refuse_doubts(
+    table: Table, doubts: Mapping[str, list[str]], found: Mapping[str, list[str]], real: set[str]
+) -> None:
+    """The message names the column in ``missing`` if the same number is a ``real`` value in another one."""
     problems = Problems()
     doubted = sorted({code for codes in doubts.values() for code in codes}, key=float)
     for name in (name for name, codes in doubts.items() if codes):
         spelt = list(map(_spelt, table.values(name)))
         certain = sorted(set(found.get(name, ())).intersection(spelt), key=float)
+        as_gap = f"[{', '.join(doubted)}]"
+        if real.intersection(doubted):
+            as_gap = f"{{{name}: [{', '.join(certain + doubts[name])}]}}"
         problems.add(
             f'{table.name}, {table.place(spelt.index(doubts[name][0]))}, column "{name}": '
             f"{' or '.join(doubts[name])} does not fit the column's other values, so it may be a code for a gap. "
-            f"If it is, add `missing: [{', '.join(certain + doubted)}]` to the study. "
+            f"If it is, add `missing: {as_gap}` to the study. "
             f"If it is a real value, add `missing: {{{name}: [{', '.join(certain)}]}}`."
         )
     problems.raise_if_any()

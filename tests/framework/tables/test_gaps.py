@@ -60,6 +60,12 @@ def test_a_value_that_could_belong_is_never_a_code(numbers):
     assert read(numbers) == (list(numbers), ())
 
 
+def test_the_advice_spares_another_column_in_which_the_code_is_a_value():
+    table = read_table(pd.DataFrame({"moca": [-4, -9999, *MOCA], "z": [-4, 0, *Z_SCORES]}))
+    with pytest.raises(InputError, match=r"If it is, add `missing: \{moca: \[-9999, -4\]\}`"):
+        gap_codes(table, table.columns)
+
+
 def test_settling_one_code_leaves_the_unmistakable_ones_gaps():
     np.testing.assert_array_equal(read([-4, -9999, *MOCA], [-4])[0], [np.nan, np.nan, *MOCA])
 
