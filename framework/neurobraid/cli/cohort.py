@@ -1,5 +1,6 @@
 """``neurobraid cohort``: from folders of scans and a spreadsheet to a cohort table."""
 
+import gc
 import re
 from enum import StrEnum
 from pathlib import Path
@@ -76,9 +77,12 @@ def cohort(
     from neurobraid.cohort.joining import Join, subjects_of
     from neurobraid.cohort.labels import label_column, unlabelled
     from neurobraid.cohort.sheet import Sheet, read_sheets
+    from neurobraid.host import installed
     from neurobraid.tables import SEPARATOR, write_csv
 
     sheets = read_sheets(tables, subject=subject, visit=visit, day=date, date_order=date_order)
+    installed()
+    gc.freeze()  # Otherwise all that the plugins imported is searched for garbage again and again.
     search = Search(scans, modality or (), patterns, prefer or (), ignore or (), ids_from_folders)
     try:
         found = search.run()

@@ -3,7 +3,8 @@
 import csv
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,6 +110,21 @@ def split(lines: Sequence[str], delimiter: str, most_rows: int) -> tuple[list[in
     """
     starts: list[int] = []
     rows: list[Sequence[str]] = []
+    if '"' in "".join(lines):
+        numbered = _quoted_rows(lines, delimiter)
+    else:
+        numbered = enumerate(map(str.split, lines, repeat(delimiter)), 1)
+    for start, cells in numbered:
+        if cells and (cells[0].strip() or "".join(cells).strip()):
+            starts.append(start)
+            rows.append(tuple(cells))
+            if len(rows) == most_rows:
+                break
+    return starts, rows
+
+
+def _quoted_rows(lines: Sequence[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the line on which it starts, since a quoted cell may run over several."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     start = 1
     try:
@@ -118,12 +134,7 @@ def split(lines: Sequence[str], delimiter: str, most_rows: int) -> tuple[list[in
             if end > start:
                 ended = (line + "\n" for line in lines[start - 1 : end])
                 cells = next(csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True))
-            if cells and (cells[0].strip() or "".join(cells).strip()):
-                starts.append(start)
-                rows.append(tuple(cells))
-                if len(rows) == most_rows:
-                    break
+            yield start, cells
             start = end + 1
     except csv.Error:
         raise InputError(f"line {start} has an unclosed quotation mark, or an endless cell. Repair it.") from None
-    return starts, rows

@@ -25,7 +25,7 @@ TRACERS = {"Brain FDG": "Fluorodeoxyglucose", "Brain AV45": "Florbetapir"}
 
 
 def scans_of(person):
-    """Description, visit code and days after baseline. The first person comes back, and has a T1 scan from screening."""
+    """Description, visit and days after baseline. The first person comes back, and has a T1 scan from screening."""
     scans = [("Brain FDG", "bl", 3), ("Brain AV45", "bl", 20)]
     return [*scans, ("Brain FDG", "m24", 735), ("MPRAGE", "sc", -25)] if person < WITH_T1 else scans
 
