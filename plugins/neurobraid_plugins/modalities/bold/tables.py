@@ -154,7 +154,7 @@ def _autocorrelation(residuals: np.ndarray) -> float:
 
 def _rises_evenly(values: np.ndarray) -> np.ndarray:
     """For each column, whether it is a clock or a counter. Its steps may be rounded."""
-    rising = (values[1:] > values[:-1]).all(0) & (len(values) >= 8)
+    rising = np.asarray((values[1:] > values[:-1]).all(0)) & (len(values) >= 8)
     if rising.any():
         steps = np.diff(values[:, rising], axis=0)
         rising[rising] = np.ptp(steps, axis=0) <= 0.15 * steps.mean(0)

@@ -17,6 +17,10 @@ from neurobraid_plugins.modalities.spect import striatum
 
 RESOLUTION_MM = 11.0
 MAX_SHIFT_MM = 20.0
+SPREAD_MM = (-3.0, 10.0)
+"""How far each striatum may lie inside or outside its usual distance from the midline."""
+SPREAD_COST = 0.01
+"""For each mm of that. It decides only where one side has no uptake to follow."""
 MIN_EXPLAINED = 0.25
 DOUBTFUL = 0.85
 """A scan that is less like the template than this is also tried upside down."""
@@ -45,7 +49,7 @@ def _striatal_model() -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit_head(volume: MetaTensor) -> tuple[np.ndarray, np.ndarray]:
-    """The 4 x 4 matrix from a scan's RAS mm to MNI space, and how far (3,) its striata then lie from the template's.
+    """The 4 x 4 matrix from a scan's RAS mm to MNI space, and the shift (4,) of its striata from the template's.
 
     Raises:
         InputError: The head fits poorly or fits better upside down, or its uptake is not where the striata belong.
@@ -68,7 +72,7 @@ def fit_head(volume: MetaTensor) -> tuple[np.ndarray, np.ndarray]:
             f"is a DaT scan of a head, and that its header has the right orientation. {ADVICE}"
         )
     quality.note("There is next to no striatal uptake, so the head's outline alone placed the regions.")
-    return matrix, np.zeros(3)
+    return matrix, striatum.NO_SHIFT
 
 
 def without_binding(volume: MetaTensor) -> MetaTensor:
@@ -114,24 +118,23 @@ def _striatal_shift(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray | None
     solver, background = np.linalg.pinv(model), model[:, 6:]
 
     def sampled(shift: np.ndarray) -> np.ndarray:
-        return sample_at(voxels, affine, points + shift).astype(float) / unit
+        return sample_at(voxels, affine, striatum.shifted(points, shift)).astype(float) / unit
 
     def unexplained(shift: np.ndarray) -> np.ndarray:
-        """As a share of what the background alone leaves."""
+        """The residuals, as a share of what the background alone leaves, and then the cost of the spread."""
         values = sampled(shift)
         weights = solver @ values
         weights[:6] = weights[:6].clip(0)
         rest = np.column_stack([values - model[:, :6] @ weights[:6], values])
         misfit, contrast = (rest - background @ np.linalg.lstsq(background, rest)[0]).T
-        return misfit / (np.linalg.norm(contrast) + 1e-9)
+        return np.append(misfit / (np.linalg.norm(contrast) + 1e-9), SPREAD_COST * shift[3])
 
     def slopes(shift: np.ndarray) -> np.ndarray:
-        return np.column_stack([unexplained(shift + step) - unexplained(shift - step) for step in np.eye(3) / 2])
+        return np.column_stack([unexplained(shift + step) - unexplained(shift - step) for step in np.eye(4) / 2])
 
-    fit = optimize.least_squares(
-        unexplained, np.zeros(3), slopes, bounds=(-MAX_SHIFT_MM, MAX_SHIFT_MM), xtol=1e-2, max_nfev=20
-    )
-    explained, distance = 1 - 2 * fit.cost, float(np.linalg.norm(fit.x))
+    bounds = [-MAX_SHIFT_MM] * 3 + [SPREAD_MM[0]], [MAX_SHIFT_MM] * 3 + [SPREAD_MM[1]]
+    fit = optimize.least_squares(unexplained, striatum.NO_SHIFT, slopes, bounds=bounds, xtol=1e-2, max_nfev=20)
+    explained, distance = 1 - 2 * fit.cost, float(np.linalg.norm(fit.x[:3]))
     if explained < MIN_EXPLAINED or distance > MAX_SHIFT_MM - 1:
         return None
     quality.measure("Shift of the striatal regions", distance, "mm", high=10)

@@ -14,6 +14,9 @@ PARTS = ("caudate", "anterior_putamen", "posterior_putamen")
 STRIATAL = tuple(f"{part}_{side}" for part in PARTS for side in ("right", "left"))
 """Labels 1 to 6."""
 OCCIPITAL = 7
+NO_SHIFT = np.zeros(4)
+MIDLINE_MM = 4.0
+"""No region comes nearer to the midline than this."""
 
 # Each nucleus is a tube through these points: x, y, z and the radius.
 CAUDATE = ((11, 15, 2, 6.5), (13, 13, 9, 7.0), (14, 1, 17, 5.0), (16, -12, 21, 3.5))
@@ -37,17 +40,28 @@ def grid(low: tuple[int, ...], high: tuple[int, ...], step_mm: float) -> tuple[n
     return np.stack(np.meshgrid(*axes, indexing="ij"), -1), from_matvec(step_mm * np.eye(3), low)
 
 
-def regions(points: np.ndarray, shift: np.ndarray | float = 0.0) -> np.ndarray:
-    """The label at each of (..., 3) RAS points, or 0. ``shift`` moves the striatal regions.
+def shifted(points: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """Template points (..., 3) as they lie in a head whose striata have moved.
+
+    ``shift`` is (4,): the mm by which both moved along x, y and z, and by which each moved away from the midline, as
+    large ventricles make them. Neither striatum changes its shape.
+    """
+    outwards = np.clip(points[..., :1] / MIDLINE_MM, -1, 1) * [1, 0, 0]
+    return points + shift[:3] + shift[3] * outwards
+
+
+def regions(points: np.ndarray, shift: np.ndarray = NO_SHIFT) -> np.ndarray:
+    """The label at each of (..., 3) RAS points, or 0. ``shift`` is as for ``shifted``, and moves the striatal regions.
 
     The putamen is divided at the anterior commissure, y = 0.
     """
     x, y, z = np.moveaxis(points, -1, 0)
     labels = np.zeros(x.shape, np.uint8)
     labels[(y <= -72) & (z >= -2) & (z <= 22) & ((x / 48) ** 2 + ((y + 50) / 45) ** 2 <= 1)] = OCCIPITAL
-    x, y, z = np.moveaxis(points - shift, -1, 0)
-    near = (abs(x) < 40) & (abs(y) < 26) & (abs(z - 5) < 24)
-    mirrored = np.column_stack([abs(x[near]), y[near], z[near]])
+    x, y, z = np.moveaxis(points - shift[:3], -1, 0)
+    lateral = abs(x) - shift[3]
+    near = (lateral < 40) & (abs(y) < 26) & (abs(z - 5) < 24)
+    mirrored = np.column_stack([lateral[near], y[near], z[near]])
     inside = _in_tube(mirrored, CAUDATE, 1.0), _in_tube(mirrored, PUTAMEN, PUTAMEN_HEIGHT)
     right = np.select(inside, [1, np.where(y[near] >= 0, 3, 5)])
     labels[near] = np.where((right > 0) & (x[near] < 0), right + 1, right)

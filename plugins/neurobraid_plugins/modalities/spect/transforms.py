@@ -27,7 +27,7 @@ LOWEST_AIR = -0.1
 """As a share of the occipital mean. Filtered back-projection leaves air a little below 0."""
 
 IN_PLACE = "Not registered: the scan is taken to be in the atlas's space, or in MNI space."
-BY_TEMPLATE = "Registered with an affine map to a DaT template; the striatal regions were then shifted as one."
+BY_TEMPLATE = "Registered with an affine map to a DaT template; the striatal regions were then shifted into place."
 BY_ANATOMY = "The striatal regions follow the T1 scan's warp. The uptake had no part in placing them."
 
 
@@ -154,7 +154,7 @@ class ToSlab(Transform):
     ceiling: float = 6.0
 
     def __call__(self, data: MetaTensor) -> MetaTensor:
-        layers = _values_at(data, binding.slab_points(self.size, self.thickness_mm) + _shift(data))
+        layers = _values_at(data, striatum.shifted(binding.slab_points(self.size, self.thickness_mm), _shift(data)))
         slab = np.nan_to_num(layers, posinf=0, neginf=0).mean(2) / self.ceiling
         if (slab > 1).mean() > 0.005:
             quality.warn(f'Part of the slab is above {self.ceiling:g} times the occipital mean. Raise "ceiling".')
@@ -170,8 +170,8 @@ ToSlabd = dictionary_version(ToSlab)
 
 
 def _shift(volume: MetaTensor) -> np.ndarray:
-    """How far this head's striata lie from the template's, in mm."""
-    return np.asarray(volume.meta.get("striatal_shift", np.zeros(3)))
+    """How far this head's striata lie from the template's, as for ``striatum.shifted``."""
+    return np.asarray(volume.meta.get("striatal_shift", striatum.NO_SHIFT))
 
 
 def _values_at(volume: MetaTensor, points: np.ndarray) -> np.ndarray:
@@ -181,7 +181,7 @@ def _values_at(volume: MetaTensor, points: np.ndarray) -> np.ndarray:
 
 
 def _regions(volume: MetaTensor) -> Labels:
-    points, affine = striatum.grid((-56, -100, -26), (56, 40, 40), 2)
+    points, affine = striatum.grid((-64, -100, -36), (64, 46, 48), 2)
     return Labels(striatum.regions(points, _shift(volume)), affine, tuple(range(1, OCCIPITAL + 1)), REGION_NAMES)
 
 
@@ -215,4 +215,6 @@ def _air(volume: MetaTensor) -> float:
 
 def _picture(volume: MetaTensor) -> bytes:
     points, affine = striatum.grid((-100, -132, -60), (100, 80, 100), 4)
-    return overlay(_values_at(volume, points), affine, _regions(volume), at_mm=_shift(volume) + np.array([24, 6, 3]))
+    return overlay(
+        _values_at(volume, points), affine, _regions(volume), at_mm=_shift(volume)[:3] + np.array([24, 6, 3])
+    )
