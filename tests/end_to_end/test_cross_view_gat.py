@@ -114,10 +114,9 @@ def test_table_one_runs_and_a_bundle_carries_its_encoder(cohort, tmp_path, local
 
 
 def test_with_no_network_the_message_gives_both_ways_out(cohort, tmp_path, monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     autoencoder._imagenet.cache_clear()
     with pytest.raises(SystemExit, match=r"encoder_weights FILE, or choose --model::encoder two_layer"):

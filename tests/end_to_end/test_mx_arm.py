@@ -101,7 +101,9 @@ def test_a_moved_bundle_scores_new_people_from_the_main_view_alone_or_together(r
     assert roc_auc_score(table.label, together.p_1) > 0.9
     assert alone.p_1[0] == pytest.approx(together.p_1[5], abs=1e-6)
     network = load("moved here", bundle_dir=tmp_path, workflow_type="inference", device="cpu")
-    assert network({"a": torch.from_numpy(np.load("a5.npy"))[None]})[0, 1] == pytest.approx(alone.p_1[0], abs=1e-6)
+    assert network({"a": torch.from_numpy(np.load("a5.npy"))[None]})[0, 1].item() == pytest.approx(
+        alone.p_1[0], abs=1e-6
+    )
 
 
 def test_labels_make_an_external_validation_and_odd_inputs_are_flagged(run, tmp_path, capsys):
@@ -148,8 +150,10 @@ def test_pretraining_carries_over_to_more_views_and_other_classes(tmp_path):
     )
     before, after = (torch.load(path / "bundle/models/model.pt", weights_only=True) for path in (first, tuned))
     for name in ("project.weight", "adapter.0.experts.fingerprints.view_a"):
-        torch.testing.assert_close(after[f"network.network.{name}"], before[f"network.network.{name}"])
-    assert not torch.allclose(after["network.network.centrings.0.mean"], before["network.network.centrings.0.mean"])
+        torch.testing.assert_close(after[f"network.behind.network.{name}"], before[f"network.behind.network.{name}"])
+    assert not torch.allclose(
+        after["network.behind.network.centrings.0.mean"], before["network.behind.network.centrings.0.mean"]
+    )
     with pytest.raises(SystemExit, match=r"line 2 \(sub-0000\): the bundle in \"init_from\" was trained on this scan"):
         train(
             tmp_path / "1/cohort.csv", tmp_path / "leak", **QUICK, **matrix_views("a"), init_from=str(tuned / "bundle")

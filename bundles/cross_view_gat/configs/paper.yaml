@@ -8,6 +8,8 @@ model:
   learning_rate: 1.0e-3
   weight_decay: 0
   patience: null
+  whole_fold: false
+  input_noise: 0
 # (1 - beta), beta and 1, with beta = 0.4.
 losses:
   classification: 0.6

@@ -20,3 +20,4 @@ model:
   patience: 20
 losses: {classification: 1, alignment: 1, reconstruction: 1}
 epochs: 200
+atlas: schaefer400

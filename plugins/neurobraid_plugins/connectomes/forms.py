@@ -15,6 +15,8 @@ MOST_REGIONS_FOR_LIGHT_SHRINKAGE = 150
 LEAST_EIGENVALUE = 0.02
 LARGEST_FISHER_Z = 5.0
 """A correlation of 0.9999."""
+MOST_NEGATIVE_EIGENVALUE = 0.1
+"""As a share of the largest. Absolute correlations come to about 0.03."""
 LEAST_DENSITY = 0.75
 LEAST_SKEW = 1.5
 """The mean of the edges over their median, above which they behave as counts."""
@@ -114,11 +116,12 @@ def are_correlations(values: Rows) -> bool:
         return False
     step.fit(examples)
     in_range = step.covariance or edges.abs().max() < LARGEST_FISHER_Z
-    mean = step.correlations(examples).mean(0)
-    covered = _edges(mean[None])[0] != 0  # Regions that nobody's scan covers say nothing of thresholding.
+    correlations = shrunk(step.correlations(examples), 0)
+    covered = edges.any(0)  # Regions that nobody's scan covers say nothing of thresholding.
     dense = (edges[:, covered] != 0).float().mean() > LEAST_DENSITY
-    positive_definite = torch.linalg.eigvalsh(shrunk(mean, SHRINKAGE))[0] > 0
-    return bool(in_range and dense and positive_definite) and not are_counts(values)
+    eigenvalues = torch.linalg.eigvalsh(correlations)
+    nearly_definite = (eigenvalues[:, 0] / eigenvalues[:, -1]).median() > -MOST_NEGATIVE_EIGENVALUE
+    return bool(in_range and dense and nearly_definite) and not are_counts(values)
 
 
 def _are_small_correlations(values: Rows) -> bool:

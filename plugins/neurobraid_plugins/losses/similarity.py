@@ -40,7 +40,8 @@ class Contrastive(Loss):
     and share a label, plus the mean of relu(S - margin)^2 over pairs that are neighbours in none and differ in label.
 
     ``embedding`` is (N, D). ``pairs`` is (2, E): each pair of different visits that some graph joins, once.
-    ``pairs_in_all`` (E,) marks those that every graph joins.
+    ``pairs_in_all`` (E,) marks those that every graph joins. For numbers and survival, visits share a label when they
+    fall in the same quantile.
     """
 
     needs = ("embedding", "pairs", "pairs_in_all")
@@ -49,15 +50,17 @@ class Contrastive(Loss):
 
     def compute(self, outputs: Mapping[str, Tensor], batch: Batch) -> Tensor:
         unit, pairs = functional.normalize(outputs["embedding"], dim=1), outputs["pairs"]
-        same = batch.labels[pairs[0]] == batch.labels[pairs[1]]
+        strata = batch.outcome.strata(batch.labels)
+        same = strata[pairs[0]] == strata[pairs[1]]
 
         def cosines(chosen: Tensor) -> Tensor:
             return (unit.index_select(0, pairs[0, chosen]) * unit.index_select(0, pairs[1, chosen])).sum(1)
 
+        # The excess is summed over all pairs of unlike visits, less those that a graph joins.
         alike, joined = cosines(same & outputs["pairs_in_all"]), cosines(~same)
         excess, count = -(joined - self.margin).relu().square().sum(), -len(joined)
-        for label in batch.labels.unique()[:-1]:
-            these, later = unit[batch.labels == label], unit[batch.labels > label]
+        for stratum in strata.unique()[:-1]:
+            these, later = unit[strata == stratum], unit[strata > stratum]
             excess = excess + _ExcessOverMargin.apply(these, later, self.margin)
             count += len(these) * len(later)
         return (1 - alike).square().sum() / max(1, len(alike)) + excess / max(1, count)

@@ -8,6 +8,7 @@ from neurobraid_plugins.models.baselines.estimators import Logistic, Svm, Xgboos
 from neurobraid_plugins.models.baselines.linear import Covariates, Linear
 from neurobraid_plugins.models.baselines.neural import Bert, Cnn, GraphNetwork
 from neurobraid_plugins.models.cross_view_gat import CrossViewGat
+from neurobraid_plugins.models.custom import Custom
 from neurobraid_plugins.models.mx_arm import MxArm
 
 
@@ -16,6 +17,7 @@ def neurobraid_models() -> Mapping[str, type[Model]]:
     return {
         "mx_arm": MxArm,
         "cross_view_gat": CrossViewGat,
+        "custom": Custom,
         "linear": Linear,
         "covariates": Covariates,
         "svm": Svm,

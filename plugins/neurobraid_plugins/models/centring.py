@@ -1,4 +1,4 @@
-"""Puts connectomes of any scale on one footing for a network."""
+"""Puts connectomes and volumes of any scale on one footing for a network."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ from neurobraid.contracts import Fitted, Rows, chunks, mean_of
 
 
 class Centring(Fitted):
-    """Subtracts each edge's training mean, and divides all edges by one standard deviation."""
+    """Subtracts each value's training mean, and divides all values by one standard deviation. It keeps the shape."""
 
     mean: Tensor
     gain: Tensor
@@ -16,6 +16,7 @@ class Centring(Fitted):
         super().__init__("mean", "gain")
 
     def fit(self, values: Rows, present: Tensor) -> None:
+        """From the (N, ...) values of the visits that are ``present``."""
         rows = present.nonzero()[:, 0]
         self.mean = mean_of(values, rows)
         squares = sum(float((chunk - self.mean).square_().sum()) for chunk in chunks(values, rows))

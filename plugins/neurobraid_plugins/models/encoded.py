@@ -1,8 +1,7 @@
-"""Turns image views into vectors, so that the network behind it needs to know of vectors alone."""
+"""Gives a network the codes of pictures, volumes and connectomes: vectors from encoders that never see a label."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from functools import partial
 from math import ceil
 
 import torch
@@ -10,96 +9,188 @@ from torch import Tensor, nn
 
 from neurobraid.contracts import Fitted, Fold, Kind, Network, Panels, Rows, Schedule, Shape, Task
 from neurobraid_plugins.losses.reconstruction import Reconstruction
-from neurobraid_plugins.models.autoencoder import Autoencoder, ImageSettings
+from neurobraid_plugins.models.autoencoder import Autoencoder, ImageEncoder, ImageSettings, VolumeEncoder
+from neurobraid_plugins.models.closed_form.features import Flat
+from neurobraid_plugins.models.closed_form.problem import MOST_VISITS, Problem, Source, code_key
 
-BATCH, STEPS = 16, 200
+BATCH = 16
+STEPS, FEW_STEPS = 200, 50
+AUGMENTED_COPIES = 4
+COMPONENTS = 64
 ENCODER_SETTINGS = tuple(ImageSettings.model_fields)
 
 
-class ImageFeatures(Fitted):
-    """Q: the autoencoder's code, flattened and standardised on the training fold."""
+def augmented_key(view: str) -> str:
+    """The key, among a network's training inputs, of the codes (B, copies, D) of a view's augmented copies."""
+    return f"{view}:augmented codes"
+
+
+class _ImageCode(Fitted):
+    """Q: the autoencoder's code of a picture or a volume, flattened and standardised on the training fold."""
 
     mean: Tensor
     gain: Tensor
 
-    def __init__(self, settings: ImageSettings, view: str, channels: int) -> None:
+    def __init__(self, settings: ImageSettings, view: str, shape: Shape) -> None:
         super().__init__("mean", "gain")
-        self.settings, self.view, self.autoencoder = settings, view, Autoencoder(settings, channels)
-        self.size = self.autoencoder.encoder.width * self.autoencoder.encoder.grid**2
+        self.settings, self.view, self.key = settings, view, view
+        self.autoencoder = Autoencoder(settings, shape)
+        self.size = self.autoencoder.encoder.size
 
     def forward(self, images: Tensor) -> Tensor:
         return (self.autoencoder.encoder(images).flatten(1) - self.mean) * self.gain
 
-    def fit(self, fold: Fold) -> tuple[Mapping[str, Tensor], Tensor]:
-        """Returns the fitted state, and the whole fold's features."""
-        epochs = self.settings.autoencoder_epochs
-        if epochs := ceil(STEPS / ceil(len(fold.training) / BATCH)) if epochs is None else epochs:
-            rate = 1e-4 if self.autoencoder.encoder.pretrained and self.settings.tune_encoder else 3e-3
+    def origin(self) -> Hashable:
+        """All that the codes depend on, besides the fold."""
+        start = sum(float(parameter.detach().double().sum()) for parameter in self.parameters())
+        return (self.view, start, *(getattr(self.settings, name) for name in ENCODER_SETTINGS))
+
+    def fit(self, fold: Fold) -> dict[str, Tensor]:
+        """Returns the whole fold's codes, by their key."""
+        autoencoder, present = self.autoencoder, fold.present[self.view]
+        if isinstance(autoencoder.encoder, VolumeEncoder):
+            autoencoder.encoder.centring.fit(fold.inputs[self.view], present)
+        if autoencoder.fixed:
+            grids = self._encode(fold)
+            self._train(replace(fold, inputs={self.view: fold.inputs[self.view], code_key(self.view): grids}))
+        else:
+            self._train(replace(fold, inputs={self.view: fold.inputs[self.view]}))
+            grids = self._encode(fold)
+        codes = grids.flatten(1)
+        spread = codes[present].std(0).nan_to_num(0)
+        self.mean, self.gain = codes[present].mean(0), 1 / (spread + 0.1 * spread.mean() + 1e-8)
+        found = {code_key(self.view): (codes - self.mean) * self.gain * present[:, None]}
+        if self.view in fold.augment:
+            copies = [self._encode(fold, fold.augment[self.view]).flatten(1) for _ in range(AUGMENTED_COPIES)]
+            found[augmented_key(self.view)] = (torch.stack(copies, 1) - self.mean) * self.gain * present[:, None, None]
+        return found
+
+    def _train(self, fold: Fold) -> None:
+        encoder, epochs = self.autoencoder.encoder, self.settings.autoencoder_epochs
+        if epochs is None:
+            steps = FEW_STEPS if self.autoencoder.fixed or isinstance(encoder, VolumeEncoder) else STEPS
+            epochs = ceil(steps / ceil(len(fold.training) / BATCH))
+        if epochs:
+            rate = 1e-4 if encoder.pretrained and self.settings.tune_encoder else 3e-3
             schedule = Schedule(epochs, rate, BATCH, patience=None)
             fold.train(f"autoencoder of {self.view}", _Reconstructing(self), {"error": Reconstruction()}, schedule)
-        encoder, present = self.autoencoder.encoder.to(fold.device).eval(), fold.present[self.view]
-        with torch.no_grad():
-            batches = (fold.inputs[self.view][rows].to(fold.device) for rows in torch.arange(len(present)).split(BATCH))
-            codes = torch.cat([encoder(images).flatten(1).cpu() for images in batches])
-        spread = codes[present].std(0)
-        self.mean, self.gain = codes[present].mean(0), 1 / (spread + 0.1 * spread.mean() + 1e-8)
-        state = {name: tensor.clone() for name, tensor in self.state_dict().items()}
-        return state, (codes - self.mean) * self.gain * present[:, None]
+
+    @torch.no_grad()
+    def _encode(self, fold: Fold, change: Callable[[Tensor], Tensor] = lambda images: images) -> Tensor:
+        encoder = self.autoencoder.encoder.to(fold.device).eval()
+        batches = (fold.inputs[self.view][rows] for rows in torch.arange(len(fold.labels)).split(BATCH))
+        return torch.cat([encoder(change(images).to(fold.device)).cpu() for images in batches])
+
+    def picture(self, image: Tensor) -> Tensor:
+        """(2, H, W): one visit beside its reconstruction. Of a volume, the middle slice."""
+        pair = torch.cat(self.autoencoder(image[None])).mean(1)
+        return pair if pair.ndim == 3 else pair[..., pair.shape[-1] // 2]
 
 
 class _Reconstructing(Network):
-    def __init__(self, features: ImageFeatures) -> None:
+    def __init__(self, code: _ImageCode) -> None:
         super().__init__()
-        self.autoencoder, self.view = features.autoencoder, features.view
+        self.autoencoder, self.view = code.autoencoder, code.view
 
     def forward(self, inputs: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        images, rebuilt = self.autoencoder(inputs[self.view])
-        error = (rebuilt - images).square().mean((1, 2, 3))
+        images, rebuilt = self.autoencoder(inputs[self.view], inputs.get(code_key(self.view)))
+        error = (rebuilt - images).square().flatten(1).mean(1)
         return {"reconstruction_error": error[:, None, None], "view_present": present[self.view][:, None].float()}
 
 
+class _MatrixCode(Fitted):
+    """A connectome's leading principal components, with a mean variance of 1."""
+
+    axes: Tensor
+    size = COMPONENTS
+
+    def __init__(self, source: Source) -> None:
+        super().__init__("axes")
+        self.source, self.view, self.key, self.flat = source, source.views[0], source.keys[0], Flat()
+
+    def forward(self, matrices: Tensor) -> Tensor:
+        return self.flat(matrices) @ self.axes
+
+    def origin(self) -> Hashable:
+        return self.source
+
+    def fit(self, fold: Fold) -> dict[str, Tensor]:
+        present = fold.present[self.view]
+        some = fold if present.sum() <= MOST_VISITS else fold.take(present.nonzero()[:MOST_VISITS, 0])
+        problem = Problem(some, self.source, Flat())
+        points = problem.basis().points
+        spread = points[:, :COMPONENTS].square().sum(1).mean().div(COMPONENTS).sqrt()
+        self.flat.load_state_dict(problem.design.features.state_dict())
+        self.axes = problem.basis().weights(torch.eye(points.shape[1], COMPONENTS, dtype=points.dtype) / spread).float()
+        codes = [self(fold.inputs[self.key][rows]) for rows in torch.arange(len(present)).split(BATCH)]
+        return {code_key(self.view): torch.cat(codes) * present[:, None]}
+
+
 class Encoded(Network):
-    """The encoder is fitted first, without labels, and stays fixed while the network behind it trains."""
+    """The encoders are fitted first, and stay fixed while the network behind them trains.
+
+    Args:
+        settings: Of the encoders.
+        task: The study's.
+        views: Those that the network is given. Each picture among them gets a code.
+        behind: Makes the network, from a task in which each code is a form of its view, ``view:code``.
+        also: The volumes and connectomes that get a code too, each with the input to make it from.
+    """
 
     def __init__(
-        self, settings: ImageSettings, task: Task, views: tuple[str, ...], behind: Callable[[Task], Network]
+        self,
+        settings: ImageSettings,
+        task: Task,
+        views: tuple[str, ...],
+        behind: Callable[[Task], Network],
+        also: Mapping[str, Source] | None = None,
     ) -> None:
         super().__init__()
-        images = [view for view in views if task.views[view].kind is Kind.IMAGE]
-        self._features = [ImageFeatures(settings, view, task.views[view].size[0]) for view in images]
-        self.images = nn.ModuleDict({f"view_{features.view}": features for features in self._features})
-        vectors = {features.view: Shape(Kind.VECTOR, (features.size,)) for features in self._features}
-        self.behind = behind(replace(task, views={view: vectors.get(view, task.views[view]) for view in views}))
+        also = also or {}
+        self._codes = [
+            _MatrixCode(also[view]) if shape.kind is Kind.MATRIX else _ImageCode(settings, view, shape)
+            for view, shape in task.views.items()
+            if view in views and (shape.kind is Kind.IMAGE or view in also)
+        ]
+        self.images = nn.ModuleDict({f"view_{code.view}": code for code in self._codes})
+        forms = {view: dict(task.forms[view]) for view in views}
+        for code in self._codes:
+            forms[code.view][code_key(code.view)] = Shape(Kind.VECTOR, (code.size,))
+        self.behind = behind(replace(task, views={view: task.views[view] for view in views}, forms=forms))
 
     def initialise(self) -> None:
-        for features in self._features:
-            features.autoencoder.encoder.load_imagenet()
+        for module in self.images.modules():
+            if isinstance(module, ImageEncoder):
+                module.load_imagenet()
 
     def prepare(self, fold: Fold) -> Mapping[str, Rows]:
         inputs, origins = dict(fold.inputs), dict(fold.origins)
-        for features in self._features:
-            start = sum(float(parameter.detach().double().sum()) for parameter in features.parameters())
-            key = (features.view, start, *(getattr(features.settings, name) for name in ENCODER_SETTINGS))
-            state, inputs[features.view] = fold.once(key, partial(features.fit, fold))
-            features.load_state_dict(state)
-            origins[features.view] = key
+        for code in self._codes:
+
+            def fit(code: _ImageCode | _MatrixCode = code) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+                return code.fit(fold), {name: tensor.clone() for name, tensor in code.state_dict().items()}
+
+            origins[code_key(code.view)] = origin = code.origin()
+            codes, state = fold.once(("code", origin), fit, label_free=True)
+            code.load_state_dict(state)
+            inputs |= codes
         return self.behind.prepare(replace(fold, inputs=inputs, origins=origins))
 
-    def _vectors(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """While training, the inputs are the prepared vectors already."""
-        raw = [features for features in self._features if features.view in inputs and inputs[features.view].ndim == 4]
-        return {**inputs, **{features.view: features(inputs[features.view]) for features in raw}}
+    def _with_codes(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """While training, the codes are among the inputs already."""
+        lacking = [code for code in self._codes if code.key in inputs and code_key(code.view) not in inputs]
+        return {**inputs, **{code_key(code.view): code(inputs[code.key]) for code in lacking}}
 
     def forward(self, inputs: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        return self.behind(self._vectors(inputs), present)
+        return self.behind(self._with_codes(inputs), present)
 
     def conclude(self, fold: Fold, logits: Tensor) -> tuple[Tensor, Tensor]:
         return self.behind.conclude(fold, logits)
 
     def inspect(self, inputs: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Panels:
-        panels = self.behind.inspect(self._vectors(inputs), present)
-        for features in self._features:
-            for image in inputs[features.view][present[features.view]][:1]:
-                pair = torch.cat(features.autoencoder(image[None])).mean(1)
-                panels.pictures[f"Input beside reconstruction/{features.view}"] = pair
+        panels = self.behind.inspect(self._with_codes(inputs), present)
+        for code in self._codes:
+            if isinstance(code, _ImageCode) and code.view in inputs and present[code.view].any():
+                first = inputs[code.view][present[code.view]][0]
+                panels.pictures[f"Input beside reconstruction/{code.view}"] = code.picture(first)
         return panels

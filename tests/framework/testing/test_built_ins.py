@@ -8,12 +8,14 @@ from tests.framework.imaging.heads import person
 from tests.plugins.modalities.series import phantoms
 from tests.plugins.modalities.test_freesurfer import write_subject
 
-from neurobraid.contracts import Connectome, Loss, Modality, Model
+from neurobraid.contracts import Connectome, Kind, Loss, Modality, Model, Shape, Task
 from neurobraid.host import installed
 from neurobraid.simulation.dat import HEALTHY_SBR, simulate_dat_cohort, simulate_scan
 from neurobraid.testing import check_connectome, check_loss, check_modality, check_model, example_cohort
 
 RANDOM = np.random.default_rng(0)
+OWN_NETWORK = {"network": {"_target_": "torch.nn.Linear", "_mode_": "callable"}}
+SMALL_ENCODER = {"encoder": "two_layer", "encoder_pixels": 32, "autoencoder_epochs": 1}
 
 
 def built_in(contract):
@@ -67,7 +69,10 @@ def test_a_builder_keeps_its_contract(name):
 
 @pytest.mark.parametrize("name", built_in(Model))
 def test_a_model_keeps_its_contract(name):
-    check_model(installed().create(Model, name, {}))
+    known = installed().create(Model, name, OWN_NETWORK if name == "custom" else {})
+    small = {key: value for key, value in SMALL_ENCODER.items() if key in type(known).model_fields}
+    table = Task({"table": Shape(Kind.VECTOR, (5,))}) if name in ("custom", "xgboost") else None
+    check_model(known.model_copy(update=small), task=table)
 
 
 @pytest.mark.parametrize("name", built_in(Loss))

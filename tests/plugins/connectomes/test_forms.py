@@ -60,6 +60,7 @@ def test_counts_get_a_logarithm_and_other_matrices_nothing(correlations):
     assert suitable(counts) == suitable(counts / counts.max()) == ["logarithm"]
     assert suitable(correlations * (correlations > 0.68)) == []
     assert suitable(correlations.triu()) == []
+    assert suitable((correlations - correlations.mean(0)) / correlations.std(0).clamp_min(1e-6)) == []
     assert suitable(torch.zeros(3, 8, 8)) == []
 
 

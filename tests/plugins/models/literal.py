@@ -18,8 +18,9 @@ def experts(module, tokens, view):
 
 def adapter(layer, matrix, view):
     """Eqs. 1 and 2."""
-    attention = (layer.query(matrix) @ layer.key(matrix).mT / sqrt(matrix.shape[1])).softmax(-1)
-    tokens = layer.norm(matrix + F.dropout(attention @ layer.value(matrix), layer.dropout, layer.training))
+    query, key, value = layer.query(matrix), layer.key(matrix), layer.value(matrix)
+    attended = layer.dropout((query @ key.mT / sqrt(query.shape[2])).softmax(-1) @ value)
+    tokens = layer.norm(matrix + (layer.widen(attended) if layer.widen else attended))
     mixed = experts(layer.experts, tokens, view)
     return mixed + tokens if layer.residual else mixed
 
@@ -28,26 +29,28 @@ def bert(layer, tokens):
     parts = (layer.query(tokens), *layer.key_value(tokens).chunk(2, -1))
     query, key, value = (part.unflatten(2, (layer.heads, -1)).transpose(1, 2) for part in parts)
     attended = ((query @ key.mT / sqrt(query.shape[-1])).softmax(-1) @ value).transpose(1, 2).flatten(2)
-    tokens = layer.attention_norm(tokens + F.dropout(layer.output(attended), layer.dropout, layer.training))
+    tokens = layer.attention_norm(tokens + layer.dropout(layer.output(attended)))
     widened = layer.narrow(F.gelu(layer.widen(tokens)))
-    return layer.output_norm(tokens + F.dropout(widened, layer.dropout, layer.training))
+    return layer.output_norm(tokens + layer.dropout(widened))
 
 
 def mx_arm(network, inputs, present, labels, temperature=0.1):
     """The main view's logits and the three losses of eq. 9."""
-    latent, embedding, views = {}, {}, network.views
+    latent, embedding, logits, views = {}, {}, {}, network.views
     for view in views:
         tokens = inputs[view]
         for layer in network.adapter:
             tokens = adapter(layer, tokens, view)
         latent[view] = network.project(tokens)
+        read_out = network.readouts[f"view_{view}"](tokens) if network.readouts else 0
         encoder = network.encoder
         tokens = torch.cat([encoder.cls.expand(len(labels), 1, -1), latent[view] + encoder.regions], 1)
         for layer in encoder.layers:
             tokens = bert(layer, tokens)
         embedding[view] = tokens[:, 0] + (network.readout(latent[view]) if network.readout else 0)
+        logits[view] = network.head(embedding[view]) + read_out
 
-    classification = sum(F.cross_entropy(network.head(embedding[v])[present[v]], labels[present[v]]) for v in views)
+    classification = sum(F.cross_entropy(logits[v][present[v]], labels[present[v]]) for v in views)
 
     main, others, terms = views[0], views[1:], []
     for i in range(len(labels)):
@@ -67,7 +70,7 @@ def mx_arm(network, inputs, present, labels, temperature=0.1):
             reconstruction = reconstruction + errors[present[source] & present[target]].mean()
 
     losses = {"classification": classification, "alignment": sum(terms) / len(terms), "reconstruction": reconstruction}
-    return network.head(embedding[main]), losses
+    return logits[main] * present[main][:, None], losses
 
 
 def adjacency(features, neighbours):

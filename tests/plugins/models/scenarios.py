@@ -7,6 +7,11 @@ from tests.running import noisy
 NEW = 400
 
 
+def only(visits, *views):
+    """The same people with these views alone."""
+    return visits_of({view: visits.inputs[view] for view in views}, visits.labels)
+
+
 def faint_main_view(seed, known=100, regions=20, second=1.5):
     """Severity shows faintly in the main view and clearly in the second. The known people's labels are noisy."""
     random = np.random.default_rng(seed)

@@ -1,12 +1,10 @@
 """The default recipes on simulated cohorts, scored on new people."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 from tests.plugins.models import scenarios
-from tests.plugins.models.folds import CPU, auc_on_new_people, fitter_of, recipe_of, visits_of
+from tests.plugins.models.folds import auc_on_new_people, estimator_of, visits_of
 from tests.running import noisy
 
 from neurobraid_plugins.models.cross_view_gat.graphs import prototypes, training_graph
@@ -14,8 +12,8 @@ from neurobraid_plugins.models.cross_view_gat.graphs import prototypes, training
 
 def test_a_clear_second_view_teaches_a_faint_main_view():
     gains = [
-        auc_on_new_people("mx_arm", visits, 100, epochs=2)
-        - auc_on_new_people("mx_arm", visits.only(("main",)), 100, epochs=2)
+        auc_on_new_people("mx_arm", visits, 100, use_network=False)
+        - auc_on_new_people("mx_arm", visits, 100, use_network=False, teaching=False)
         for visits in map(scenarios.faint_main_view, range(4))
     ]
     assert np.mean(gains) >= 0.04
@@ -27,23 +25,12 @@ def test_an_interaction_that_no_linear_model_sees_is_found():
     assert auc_on_new_people("linear", visits, 300) < 0.6
 
 
-def test_repeated_visits_do_not_turn_noise_into_an_interaction():
-    people = np.arange(200) // 5
-    for random in map(np.random.default_rng, range(12)):
-        points = random.normal(size=(40, 6))[people] + 0.05 * random.normal(size=(200, 6))
-        visits = visits_of({"x": points}, people % 2, people=people)
-        network = fitter_of(visits).fit(recipe_of("cross_view_gat", visits, use_network=False)).network
-        assert network.inspect(visits.inputs, visits.present).facts["interaction terms"] == 0
-
-
-def test_the_network_corrects_a_linear_path_that_is_blind():
-    assert auc_on_new_people("mx_arm", scenarios.interaction(0), 300, interaction=False) >= 0.7
-
-
 def test_image_and_table_together_beat_either_alone():
     visits = scenarios.half_in_each(0)
     both, image, table = (
-        auc_on_new_people("cross_view_gat", visits.only(views), 200, encoder="two_layer", autoencoder_epochs=2)
+        auc_on_new_people(
+            "cross_view_gat", scenarios.only(visits, *views), 200, encoder="two_layer", autoencoder_epochs=2
+        )
         for views in (("image", "table"), ("image",), ("table",))
     )
     assert both >= max(image, table) + 0.08
@@ -54,7 +41,7 @@ def test_shuffled_labels_give_chance():
     for seed in range(4):
         visits = scenarios.faint_main_view(seed)
         shuffled = visits.labels[torch.randperm(len(visits), generator=torch.Generator().manual_seed(seed))]
-        scores.append(auc_on_new_people("mx_arm", replace(visits, labels=shuffled), 100, epochs=2))
+        scores.append(auc_on_new_people("mx_arm", visits.relabelled(shuffled), 100, epochs=2))
     assert np.mean(scores) == pytest.approx(0.5, abs=0.05)
 
 
@@ -73,7 +60,7 @@ def test_each_connectome_model_learns_a_clear_effect(plugin, settings):
     ("plugin", "settings"), [("cnn", {}), ("cross_view_gat", {"linear_path": False, "autoencoder_epochs": 1})]
 )
 def test_each_image_model_learns_its_half_of_the_signal(plugin, settings):
-    visits = scenarios.half_in_each(0).only(("image",))
+    visits = scenarios.only(scenarios.half_in_each(0), "image")
     assert auc_on_new_people(plugin, visits, 200, epochs=15, encoder="two_layer", encoder_pixels=32, **settings) > 0.72
 
 
@@ -82,12 +69,12 @@ def test_the_graph_network_scores_a_patient_the_same_alone_and_from_one_view(con
     random, labels = np.random.default_rng(0), np.arange(90) % 3
     views = {view: random.normal(size=(90, 4)) + 4 * np.eye(4)[labels] for view in "ab"}
     visits = visits_of(views, labels, {"a": torch.arange(90) % 7 != 0})
-    recipe = recipe_of("cross_view_gat", visits, epochs=60, linear_path=False, convolution=convolution)
-    fit, new = fitter_of(visits.take(torch.arange(60))).fit(recipe), visits.take(torch.arange(60, 90))
+    estimator = estimator_of("cross_view_gat", visits, linear_path=False, convolution=convolution)
+    fitted, new = estimator.fit(visits[:60]), visits[60:]
 
-    together = fit.probabilities(new, CPU)
+    together = fitted.logits(new)
 
-    alone = torch.cat([fit.probabilities(new.take(torch.tensor([row])), CPU) for row in range(30)])
+    alone = torch.cat([fitted.logits(new[row : row + 1]) for row in range(30)])
     torch.testing.assert_close(alone, together, atol=1e-5, rtol=0)
     assert (together.argmax(1) == new.labels)[~new.present["a"]].all()
 

@@ -1,20 +1,21 @@
 """The papers' neural baselines: one encoder for each view, whose embeddings are concatenated and classified."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from neurobraid.contracts import Fold, Kind, Model, Network, Rows, Schedule, Task
+from neurobraid.contracts import Fold, Kind, Model, Network, Rows, Schedule, Shape, Task
 from neurobraid.errors import InputError
-from neurobraid_plugins.models.autoencoder import ImageEncoder, ImageSettings
+from neurobraid_plugins.models.augmentation import small_misregistration
+from neurobraid_plugins.models.autoencoder import ImageEncoder, ImageSettings, encoder_for
 from neurobraid_plugins.models.centring import Centring
 from neurobraid_plugins.models.mx_arm.layers import Encoder
 
 
-class Concatenated(Network):
-    """A view that a visit lacks gives zeros."""
+class _Concatenated(Network):
+    """One head on the encoders' embeddings, side by side. A view that a visit lacks gives zeros."""
 
     task_parameters = ("head.*",)
 
@@ -22,7 +23,7 @@ class Concatenated(Network):
         super().__init__()
         self.views = tuple(encoders)
         self.encoders = nn.ModuleDict({f"view_{view}": encoder for view, encoder in encoders.items()})
-        self.head = nn.Sequential(nn.Dropout(0.3), nn.Linear(size * len(encoders), classes))
+        self.head = nn.Sequential(nn.Dropout(0.3), nn.Linear(size, classes))
 
     def initialise(self) -> None:
         for module in self.modules():
@@ -41,7 +42,9 @@ class Concatenated(Network):
         return {"logits": self.head(torch.cat(parts, 1))}
 
 
-class NeuralBaseline(Model):
+class _NeuralBaseline(Model):
+    tasks = frozenset({"classification", "regression", "survival"})
+
     learning_rate: float = Field(1e-3, gt=0)
     """Of AdamW."""
     batch_size: int = Field(32, ge=1)
@@ -51,7 +54,7 @@ class NeuralBaseline(Model):
         return Schedule(60, self.learning_rate, self.batch_size, weight_decay=0.01)
 
 
-class Bert(NeuralBaseline):
+class Bert(_NeuralBaseline):
     """A BERT encoder for each connectome, with regions as tokens."""
 
     accepts = frozenset({Kind.MATRIX})
@@ -66,10 +69,10 @@ class Bert(NeuralBaseline):
             view: nn.Sequential(Centring(), nn.Linear(count, size), Encoder(count, size, self.layers, 4, 0.1))
             for view, count in regions.items()
         }
-        return Concatenated(encoders, size, task.classes)
+        return _Concatenated(encoders, size * len(encoders), task.classes)
 
 
-class RegionGraph(nn.Module):
+class _RegionGraph(nn.Module):
     """Two graph convolutions over each region's strongest edges. A region's features are its row."""
 
     def __init__(self, regions: int, size: int, density: float) -> None:
@@ -87,7 +90,7 @@ class RegionGraph(nn.Module):
         return self.readout(nodes)
 
 
-class GraphNetwork(NeuralBaseline):
+class GraphNetwork(_NeuralBaseline):
     """A graph convolutional network on each connectome."""
 
     accepts = frozenset({Kind.MATRIX})
@@ -98,23 +101,34 @@ class GraphNetwork(NeuralBaseline):
 
     def network(self, task: Task) -> Network:
         encoders = {
-            view: RegionGraph(shape.size[0], self.hidden_size, self.density) for view, shape in task.views.items()
+            view: _RegionGraph(shape.size[0], self.hidden_size, self.density) for view, shape in task.views.items()
         }
-        return Concatenated(encoders, self.hidden_size, task.classes)
+        return _Concatenated(encoders, self.hidden_size * len(encoders), task.classes)
 
 
-class Cnn(NeuralBaseline, ImageSettings):
-    """A convolutional network on the images alone, trained on the labels from end to end."""
+class Cnn(_NeuralBaseline, ImageSettings):
+    """A convolutional network on the pictures or volumes alone, trained on the labels from end to end."""
 
+    accepts = frozenset({Kind.MATRIX, Kind.IMAGE, Kind.VOLUME, Kind.VECTOR})
     inherits = ("pretrained", "encoder_weights", "encoder_pixels")
 
+    encoder_stages: int = Field(3, ge=1, le=4)
+    """How many of ResNet18's four stages are used."""
+
+    @property
+    def fixed_encoder(self) -> bool:
+        return False
+
+    def augmentation(self, shape: Shape) -> Callable[[Tensor], Tensor] | None:
+        return small_misregistration(shape)
+
     def scored_on(self, task: Task) -> tuple[str, ...]:
-        if not (views := tuple(view for view, shape in task.views.items() if shape.kind is Kind.IMAGE)):
-            raise InputError("it needs an image view, and there is none. Take this row out.")
+        views = tuple(view for view, shape in task.views.items() if shape.kind in (Kind.IMAGE, Kind.VOLUME))
+        if not views:
+            raise InputError("it needs an image view or a volume, and there is none. Take this row out.")
         return views
 
     def network(self, task: Task) -> Network:
-        encoders = {view: ImageEncoder(self, task.views[view].size[0]) for view in self.scored_on(task)}
-        size = next(encoder.width * encoder.grid**2 for encoder in encoders.values())
-        flat = {view: nn.Sequential(each, nn.Flatten(), nn.LayerNorm(size)) for view, each in encoders.items()}
-        return Concatenated(flat, size, task.classes)
+        encoders = {view: encoder_for(self, task.views[view]) for view in self.scored_on(task)}
+        flat = {view: nn.Sequential(each, nn.Flatten(), nn.LayerNorm(each.size)) for view, each in encoders.items()}
+        return _Concatenated(flat, sum(each.size for each in encoders.values()), task.classes)

@@ -1,1 +1,1 @@
-"""The parts of a model that are fitted without gradient steps through the engine."""
+"""The members of a stack that need no gradient steps. Each is a weighted sum of features of a view."""

@@ -1,30 +1,46 @@
-"""A view as a flat vector, and its exact coordinates in a space no larger than the training fold."""
+"""Feature maps: each turns a batch of one view into (B, D), and is fitted on the training fold without labels.
 
-from dataclasses import dataclass
+They are all differentiable, so that explanations reach the input, and none stores a patient's own values.
+"""
+
 from functools import cache
+from math import sqrt
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from neurobraid.contracts import Fitted, Fold, Rows, chunks
-from neurobraid.contracts.fold import chunk_rows
+from neurobraid.contracts import Fitted, Rows, chunks, mean_of
 
 DEVIATION_SHARE = 0.03
 """The regions' deviations, all together, get this share of the edges' variance."""
-BLOCK_VALUES = 2**26
+POOLED_PIXELS = 32
+KNOTS = (-1.2, -0.6, 0.0, 0.6, 1.2)
+"""Where a column's smooth steps rise, in standard deviations."""
+FREQUENCIES = 1024
+LEADING_COMPONENTS = 16
+
+
+class FeatureMap(Fitted):
+    """Write ``forward``, and ``fit`` if there is something to learn."""
+
+    def fit(self, values: Rows) -> None:
+        """Learn from the (n, ...) training visits that have the view."""
 
 
 @cache
-def _upper(regions: int) -> Tensor:
-    rows, columns = torch.triu_indices(regions, regions)
-    return rows * regions + columns
+def _upper_triangle(size: int) -> Tensor:
+    """The places of the upper triangle, with the diagonal, in a flattened square."""
+    rows, columns = torch.triu_indices(size, size)
+    return rows * size + columns
 
 
-class Features(Fitted):
-    """Centres a vector, or flattens a centred matrix: its upper triangle, if the training fold's are symmetric.
+class Flat(FeatureMap):
+    """The values less their training mean. Of matrices that are all symmetric, only the upper triangle.
 
-    With ``deviations``, each region adds how far its edges lie from the training mean, relative to the other regions.
-    A region can be abnormal in a different direction in each patient, which no edge's weight can show.
+    Args:
+        deviations: For a matrix, add how far each region's edges lie from the mean, relative to the other regions.
+            A region can be abnormal in a different direction in each patient, which no edge's weight can show.
     """
 
     mean: Tensor
@@ -32,109 +48,154 @@ class Features(Fitted):
     deviation_mean: Tensor
     deviation_gain: Tensor
 
-    def __init__(self, deviations: bool) -> None:
+    def __init__(self, deviations: bool = False) -> None:
         super().__init__("mean", "symmetric", "deviation_mean", "deviation_gain")
         self.deviations = deviations
 
-    def fit(self, values: Rows, rows: Tensor) -> None:
-        total, symmetric = torch.zeros(values.shape[1:]), len(values.shape) == 3
-        for chunk in chunks(values, rows):
-            total += chunk.sum(0)
-            symmetric = symmetric and bool((chunk - chunk.mT).abs_().max() <= 1e-3 * chunk.abs().max())
-        self.mean, self.symmetric = total / len(rows), torch.tensor(symmetric)
-        if self.deviations and self.mean.ndim == 2:
-            found, squares = torch.empty(values.shape[0], len(self.mean)), 0.0
-            for part in chunk_rows(values, rows):
-                centred = values[part] - self.mean
-                found[part] = self._deviations(centred)
-                squares += float(centred.square_().sum()) / (1 + symmetric)
-            found = found[rows]
-            self.deviation_mean = found.mean(0)
-            spread = (found - self.deviation_mean).square().sum()
-            self.deviation_gain = torch.where(spread > 0, (DEVIATION_SHARE * squares / spread).sqrt(), 0)
+    def extra_repr(self) -> str:
+        return f"deviations={self.deviations}"
+
+    def fit(self, values: Rows) -> None:
+        self.mean = mean_of(values)
+        is_matrix = self.mean.ndim == 2
+        self.symmetric = torch.tensor(is_matrix and all(map(_are_symmetric, chunks(values))))
+        if self.deviations and is_matrix:
+            squares = torch.cat([self._row_squares(chunk - self.mean) for chunk in chunks(values)])
+            deviations = self._deviations(squares)
+            self.deviation_mean = deviations.mean(0)
+            edge_variance = squares.sum() / (2 if self.symmetric else 1)
+            variance = (deviations - self.deviation_mean).square().sum()
+            self.deviation_gain = torch.where(variance > 0, (DEVIATION_SHARE * edge_variance / variance).sqrt(), 0)
 
     @staticmethod
-    def _deviations(centred: Tensor) -> Tensor:
-        lengths = (centred.square().sum(2) - centred.diagonal(0, 1, 2).square()).clamp_min(1e-20).sqrt()
+    def _row_squares(centred: Tensor) -> Tensor:
+        return torch.linalg.vector_norm(centred, dim=2).square() - centred.diagonal(0, 1, 2).square()
+
+    @staticmethod
+    def _deviations(row_squares: Tensor) -> Tensor:
+        lengths = row_squares.clamp_min(1e-20).sqrt()
         return lengths - lengths.mean(1, keepdim=True)
 
     def forward(self, values: Tensor) -> Tensor:
         centred = values - self.mean
         flat = centred.flatten(1)
         if self.symmetric:
-            flat = flat.index_select(1, _upper(len(self.mean)).to(flat.device))
+            flat = flat.index_select(1, _upper_triangle(len(self.mean)).to(flat.device))
         if not self.deviation_mean.numel():
             return flat
-        return torch.cat([flat, (self._deviations(centred) - self.deviation_mean) * self.deviation_gain], 1)
+        deviations = self._deviations(self._row_squares(centred))
+        return torch.cat([flat, (deviations - self.deviation_mean) * self.deviation_gain], 1)
 
 
-@dataclass(frozen=True)
-class Basis:
-    """The principal coordinates of the visits that have a view. No direction that varies is dropped.
+def _are_symmetric(matrices: Tensor) -> bool:
+    return bool((matrices - matrices.mT).abs_().max() <= 1e-3 * matrices.abs().max())
 
-    Only the smaller of the N x N and D x D products is ever formed, from blocks, so the features can stay on disk.
+
+class Pooled(FeatureMap):
+    """A picture (B, C, H, W) averaged down to at most 32 x 32, or a volume (B, C, X, Y, Z) blurred and halved."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if values.ndim == 5:
+            return functional.avg_pool3d(functional.pad(values, (1,) * 6), kernel_size=3, stride=2).flatten(1)
+        height, width = (min(side, POOLED_PIXELS) for side in values.shape[2:])
+        return functional.adaptive_avg_pool2d(values, (height, width)).flatten(1)
+
+
+class Robust(FeatureMap):
+    """Each column through an inverse hyperbolic sine round its bulk, and standardised. It tames skew and outliers."""
+
+    centre: Tensor
+    gain: Tensor
+    mean: Tensor
+    final_gain: Tensor
+
+    def __init__(self) -> None:
+        super().__init__("centre", "gain", "mean", "final_gain")
+
+    def fit(self, values: Rows) -> None:
+        table = torch.cat(list(chunks(values)))
+        quarter = len(table) // 4
+        self.centre = table.sort(0).values[quarter : len(table) - quarter].mean(0)
+        self.gain = reciprocal((table - self.centre).abs().mean(0))
+        squashed = ((table - self.centre) * self.gain).asinh()
+        self.mean, self.final_gain = squashed.mean(0), reciprocal(squashed.std(0, correction=0))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (((values - self.centre) * self.gain).asinh() - self.mean) * self.final_gain
+
+
+def reciprocal(spreads: Tensor) -> Tensor:
+    """The gains that scale these spreads to 1. A constant column gets 0.
+
+    >>> reciprocal(torch.tensor([2.0, 0.0]))
+    tensor([0.5000, 0.0000])
+    """
+    return torch.where(spreads > 1e-6, 1 / spreads, 0)
+
+
+class Steps(FeatureMap):
+    """Five smooth steps along each column. A weighted sum of them is an additive model."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.robust = Robust()
+
+    def fit(self, values: Rows) -> None:
+        self.robust.fit(values)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (2 * (self.robust(values)[:, :, None] - values.new_tensor(KNOTS))).tanh().flatten(1)
+
+
+class Fourier(FeatureMap):
+    """Random Fourier features (Rahimi and Recht 2007) of a mixture of Gaussian kernels of several widths.
+
+    Ridge regression on them is kernel regression that keeps no support vector.
     """
 
-    features: Features
-    values: Rows
-    rows: Tensor
-    coordinates: Tensor
-    """(N, K) in float64, by falling variance; zeros for a visit that lacks the view."""
-    axes: Tensor | None
-    """(D, K), where the features are few."""
+    frequencies: Tensor
 
-    def weights(self, coefficients: Tensor) -> Tensor:
-        """From (K, M) on the coordinates to the (D, M) on the features that give the same scores."""
-        if self.axes is not None:
-            return (self.axes @ coefficients).float()
-        own = self.coordinates[self.rows]
-        duals, total, done = (own @ (coefficients / own.square().sum(0)[:, None])).float(), torch.zeros(()), 0
-        for chunk in chunks(self.values, self.rows):
-            total = total + self.features(chunk).T @ duals[done : done + len(chunk)]
-            done += len(chunk)
-        return total
+    def __init__(self) -> None:
+        super().__init__("frequencies")
+        self.robust = Robust()
+
+    def fit(self, values: Rows) -> None:
+        self.robust.fit(values)
+        columns = values.shape[1]
+        sharpness = torch.logspace(-0.8, 0.6, FREQUENCIES)  # k = exp(-sharpness d^2 / mean d^2), and mean d^2 = 2 D.
+        self.frequencies = torch.randn(columns, FREQUENCIES) * (sharpness / columns).sqrt()
+
+    def forward(self, values: Tensor) -> Tensor:
+        return waves(self.robust(values) @ self.frequencies)
 
 
-def basis_of(fold: Fold, view: str, deviations: bool = False) -> Basis:
-    values = fold.inputs[view]
-    deviations &= len(values.shape) == 3
-    return fold.once(
-        ("basis", view, fold.origins.get(view), deviations), lambda: _basis(values, fold.present[view], deviations)
-    )
+def waves(phases: Tensor) -> Tensor:
+    """(B, F) to (B, 2 F) of length 1."""
+    return torch.cat([phases.cos(), phases.sin()], 1) / sqrt(phases.shape[1])
 
 
-def _basis(values: Rows, present: Tensor, deviations: bool) -> Basis:
-    rows, features = present.nonzero()[:, 0], Features(deviations)
-    features.fit(values, rows)
-    size = features(values[rows[:1]]).shape[1]
-    blocks = rows.split(max(1, BLOCK_VALUES // size))
+class Products(FeatureMap):
+    """The products of each pair of a few projections: the simplest effects that no linear model sees.
 
-    def flat(block: Tensor) -> Tensor:
-        result, done = torch.empty(len(block), size), 0
-        for chunk in chunks(values, block):
-            result[done : (done := done + len(chunk))] = features(chunk)
-        return result
+    ``flat``, ``axes`` (D, K) and ``origin`` (K,) are set by the term that uses it, which knows the components already.
+    """
 
-    few = size <= len(rows)
-    if few:
-        product = sum((part.T @ part for part in (flat(block).double() for block in blocks)), torch.zeros(()))
-    else:
-        product, done = torch.zeros(len(rows), len(rows), dtype=torch.float64), 0
-        for number, block in enumerate(blocks):
-            own = flat(block)
-            strip = torch.cat([*(own @ flat(earlier).T for earlier in blocks[:number]), own @ own.T], 1)
-            product[done : done + len(block), : strip.shape[1]] = strip  # eigh reads the lower triangle alone.
-            done += len(block)
-    variances, vectors = principal(product, 1e-12 if few else 1e-6)
-    coordinates = torch.zeros(len(present), len(variances), dtype=torch.float64)
-    coordinates[rows] = (
-        torch.cat([flat(block).double() @ vectors for block in blocks]) if few else vectors * variances.sqrt()
-    )
-    return Basis(features, values, rows, coordinates, vectors if few else None)
+    axes: Tensor
+    origin: Tensor
+
+    def __init__(self, deviations: bool) -> None:
+        super().__init__("axes", "origin")
+        self.flat = Flat(deviations)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return pair_products(self.flat(values) @ self.axes - self.origin)
 
 
-def principal(product: Tensor, floor: float = 1e-12) -> tuple[Tensor, Tensor]:
-    """Eigenvalues, falling, and eigenvectors, without those below ``floor`` of the largest: they are rounding."""
-    values, vectors = torch.linalg.eigh(product)
-    kept = (values > floor * values[-1:].clamp_min(0)).nonzero()[:, 0].flip(0)
-    return values[kept], vectors[:, kept]
+def pair_products(projections: Tensor) -> Tensor:
+    """(B, K) to (B, K (K + 1) / 2), ordered so that the products among the first k projections come first.
+
+    >>> pair_products(torch.tensor([[2, 3]]))
+    tensor([[4, 6, 9]])
+    """
+    later, earlier = torch.tril_indices(projections.shape[1], projections.shape[1], device=projections.device)
+    return projections[:, later] * projections[:, earlier]

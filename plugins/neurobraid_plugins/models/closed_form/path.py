@@ -1,118 +1,129 @@
-"""The linear path: ridge on each view, weighed into logits. It is stored as weights, never as training rows."""
+"""The closed-form path: all its members, stacked into logits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
-from neurobraid.contracts import Fitted, Fold, Network, Panels, Rows
-from neurobraid.contracts.logistic import fit_logistic
-from neurobraid_plugins.models.closed_form import hinge
-from neurobraid_plugins.models.closed_form.features import Basis, Features, basis_of
-from neurobraid_plugins.models.closed_form.interaction import solve_interaction
-from neurobraid_plugins.models.closed_form.ridge import Ridge, Sample, Solution
-from neurobraid_plugins.models.closed_form.teaching import solve_taught
+from neurobraid.contracts import Fold, Network, Panels, Rows
+from neurobraid_plugins.models.closed_form.recipe import Group
+from neurobraid_plugins.models.closed_form.sample import Sample
+from neurobraid_plugins.models.closed_form.stacking import stacking_weights
+from neurobraid_plugins.models.closed_form.terms import Member, Term
 
 HELD_OUT = "held-out logits"
 """The key, among the prepared inputs, of logits from fits that left each visit's person out."""
 
 
-class ViewScore(Fitted):
-    """``features @ weights + bias``, and where there is one, the product of the two ``factors``' projections."""
+class Compensation(nn.Module):
+    """Scales up the summed score of a visit that lacks views.
 
-    weights: Tensor
+    Views that say the same share their weight, so one of them alone would say too little. The gain is the slope of the
+    targets on the sum of the views at hand, from the covariances of their held-out scores.
+    """
+
+    covariance: Tensor
+    agreement: Tensor
+
+    def __init__(self, views: int) -> None:
+        super().__init__()
+        self.register_buffer("covariance", torch.eye(views))
+        self.register_buffer("agreement", torch.ones(views))
+
+    def fit(self, scores: Tensor, has: Tensor, sample: Sample) -> None:
+        """From each view's held-out ``scores`` (V, n, outputs), which are 0 where ``has`` (n, V) is false."""
+        together = (has.T * sample.weights) @ has.double()
+        products = torch.einsum("vnc,n,wnc->vw", scores, sample.weights, scores)
+        covariance = (products / together.clamp_min(1)).clamp_min(0) + 1e-12 * torch.eye(len(scores))
+        agreement = torch.einsum("vnc,n,nc->v", scores, sample.weights, sample.targets) / together.diag().clamp_min(1)
+        self.covariance, self.agreement = covariance.float(), torch.maximum(agreement, covariance.diag()).float()
+        self.agreement /= self._slopes(has).median()
+
+    def _slopes(self, has: Tensor) -> Tensor:
+        mask = has.to(self.covariance.dtype)
+        return mask @ self.agreement / ((mask @ self.covariance) * mask).sum(1).clamp_min(1e-30)
+
+    def forward(self, has: Tensor) -> Tensor:
+        """(B, 1) gains, which are 1 for a typical training visit."""
+        return self._slopes(has).clamp(0.5, has.shape[1])[:, None]
+
+
+class ClosedFormPath(Network):
+    """The sum of its terms. ``prepare`` fits all of it.
+
+    Args:
+        views: Those that it is scored from.
+        groups: Its terms.
+        outputs: The width of the logits.
+
+    Attributes:
+        rows: After ``prepare``, the fold's visits that have a scored view.
+        held_out: After ``prepare``, (N, outputs) logits from fits that left each person out.
+    """
+
     bias: Tensor
-    factors: Tensor
 
-    def __init__(self, deviations: bool) -> None:
-        super().__init__("weights", "bias", "factors")
-        self.features = Features(deviations)
-
-    def take(self, basis: Basis, coefficients: Tensor, mean: Tensor) -> None:
-        self.features.load_state_dict(basis.features.state_dict())
-        self.weights, self.bias = basis.weights(coefficients), -(mean @ coefficients).float()
-
-    def forward(self, values: Tensor) -> Tensor:
-        flat = self.features(values)
-        scores = flat @ self.weights + self.bias
-        return scores + torch.einsum("bd,dtc->tbc", flat, self.factors).prod(0) if self.factors.numel() else scores
-
-
-@dataclass(frozen=True)
-class Terms:
-    """How a linear path goes beyond ridge regression on the features or edges."""
-
-    deviations: bool = False
-    interaction: bool = False
-    teachers: tuple[str, ...] = ()
-    hinge: bool = False
-    """Blend in weights from the hinge loss: half, less the share that teachers have, as it knows the labels alone."""
-
-
-class LinearPath(Network):
-    """A visit that lacks a view gets nothing from it."""
-
-    bias: Tensor
-    facts: Tensor
-    FACTS = ("teaching share", "interaction terms", "hinge share")
-
-    def __init__(self, views: Sequence[str], classes: int, terms: Terms) -> None:
-        super().__init__("bias", "facts")
-        self.views, self.classes, self.terms = tuple(views), classes, terms
-        self.scores = nn.ModuleList(ViewScore(terms.deviations) for _ in views)
+    def __init__(self, views: Sequence[str], groups: Sequence[Group], outputs: int) -> None:
+        super().__init__()
+        self.views, self.groups = tuple(views), groups
+        self._terms = [term for group in groups for term in group.terms]
+        self.terms = nn.ModuleList(self._terms)
+        self.compensation = Compensation(len(views))
+        self.register_buffer("bias", torch.zeros(outputs))
+        self.members: dict[str, dict[str, float]] = {}
+        self.method_shares: dict[str, float] = {}
 
     def prepare(self, fold: Fold) -> Mapping[str, Rows]:
-        bases = [basis_of(fold, view, self.terms.deviations) for view in self.views]
-        solutions = [self._solution(fold, view) for view in self.views]
-        self._rows = rows = torch.stack([fold.present[view] for view in self.views]).any(0).nonzero()[:, 0]
-        held_out = torch.stack([solution.held_out for solution in solutions])
-        scales, bias = fit_logistic(held_out[:, rows], fold.labels[rows], fold.weights[rows])
-        products = {}
-        if self.terms.interaction:
-            linear = torch.einsum("k,knc->nc", scales, held_out)
-            for number, basis in enumerate(bases):
-                if found := solve_interaction(basis.coordinates, Sample.of(fold, basis.rows, self.classes), linear):
-                    products[number] = found
-        if products:
-            held_out = torch.cat([held_out, torch.stack([scores for _, scores in products.values()])])
-            scales, bias = fit_logistic(held_out[:, rows], fold.labels[rows], fold.weights[rows])
-        own = [score for score in self.scores if isinstance(score, ViewScore)]
-        for score, basis, solution, scale in zip(own, bases, solutions, scales, strict=False):
-            score.take(basis, solution.coefficients * scale, solution.mean)
-        for (number, (directions, _)), scale in zip(products.items(), scales[len(bases) :], strict=True):
-            directions, basis = directions * scale.sqrt(), bases[number]
-            own[number].factors = basis.weights(directions.flatten(1)).unflatten(1, directions.shape[1:])
-            own[number].bias -= torch.einsum("nk,ktc->tnc", basis.coordinates[basis.rows], directions).prod(0).mean(0)
-        self.bias, self.facts = bias.float(), torch.tensor([solutions[0].taught, len(products), solutions[0].hinge])
-        self.held_out = (torch.einsum("k,knc->nc", scales, held_out) + bias).float()
+        has = torch.stack([fold.present[view] for view in self.views], 1)
+        self.rows = has.any(1).nonzero()[:, 0]
+        self.held_out = torch.zeros(len(has), len(self.bias))
+        fitted: list[tuple[Term, Member]] = []
+        priors: list[float] = []
+        for group in self.groups:
+            own = [(term, member) for term in group.terms for member in term.fit(fold)]
+            total = sum(member.prior for _, member in own)
+            priors += [group.prior * member.prior / total for _, member in own]
+            fitted += own
+        if fitted:
+            self._stack(fold, fitted, torch.tensor(priors, dtype=torch.float64), has[self.rows])
         return {HELD_OUT: self.held_out}
 
-    def _solution(self, fold: Fold, view: str) -> Solution:
-        def compute() -> Solution:
-            bases = {name: basis_of(fold, name, self.terms.deviations) for name in (view, *self.terms.teachers)}
-            coordinates, sample = bases[view].coordinates, Sample.of(fold, bases[view].rows, self.classes)
-            if self.terms.teachers:
-                found = solve_taught(fold, view, {name: x.coordinates for name, x in bases.items()}, self.classes)
-            else:
-                found = Ridge(coordinates, sample).solution(len(fold.labels))
-            if self.terms.hinge and len(sample.rows) <= hinge.MOST_VISITS and (share := 0.5 - found.taught) > 0:
-                return replace(found.towards(hinge.solve_hinge(coordinates, sample), share), hinge=share)
-            return found
+    def _stack(self, fold: Fold, fitted: Sequence[tuple[Term, Member]], priors: Tensor, has: Tensor) -> None:
+        sample = Sample.of(fold, self.rows)
+        scores = torch.zeros(len(fitted), *self.held_out.shape, dtype=torch.float64)
+        for own, (_, member) in zip(scores, fitted, strict=True):
+            own[member.rows] = member.solution.held_out
+        weights = stacking_weights(scores[:, self.rows], sample, priors)
+        scales = weights * len(self.bias)  # Near even odds, a logit moves by the number of classes times a probability.
+        for term in self._terms:
+            if places := [place for place, (owner, _) in enumerate(fitted) if owner is term]:
+                term.keep([fitted[place][1] for place in places], scales[places])
 
-        return fold.once(("ridge", view, fold.origins.get(view), replace(self.terms, interaction=False)), compute)
+        parts = scores[:, self.rows] * weights[:, None, None]
+        reads = torch.tensor([[term.source.views == (view,) for term, _ in fitted] for view in self.views])
+        by_view = torch.einsum("vm,mnc->vnc", reads.double(), parts)
+        self.compensation.fit(by_view, has, sample)
+        total = self.compensation(has) * by_view.sum(0) + parts[~reads.any(0)].sum(0)
+        self.held_out[self.rows] = total.float() * len(self.bias)
+
+        shares = (weights / weights.sum()).tolist()
+        for (term, member), share in zip(fitted, shares, strict=True):
+            score = fold.outcome.score(member.solution.held_out * len(self.bias), fold.labels[member.rows])
+            self.members[f"{member.method} on {term.title}"] = {"weight": share, "score": score}
+            self.method_shares[member.method] = self.method_shares.get(member.method, 0) + share
 
     def forward(self, inputs: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if HELD_OUT in inputs:
             return {"logits": inputs[HELD_OUT]}
-        parts = (
-            score(inputs[view]) * present[view][:, None] for view, score in zip(self.views, self.scores, strict=True)
-        )
-        return {"logits": sum(parts, self.bias)}
+        gains = self.compensation(torch.stack([present[view] for view in self.views], 1))
+        logits = self.bias.expand(len(gains), -1)
+        for term in self._terms:
+            if term.weights.numel():
+                logits = logits + term(inputs, present) * (gains if len(term.source.views) == 1 else 1)
+        return {"logits": logits}
 
     def conclude(self, fold: Fold, logits: Tensor) -> tuple[Tensor, Tensor]:
-        return self._rows, self.held_out[self._rows]
+        return self.rows, self.held_out[self.rows]
 
     def inspect(self, inputs: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Panels:
-        shown = (self.terms.teachers, self.terms.interaction, self.terms.hinge)
-        return Panels({name: float(fact) for name, fact, on in zip(self.FACTS, self.facts, shown, strict=True) if on})
+        return Panels(members=dict(self.members))

@@ -1,22 +1,23 @@
 """The cross-view GAT's settings. The defaults are our recipe; ``paper.yaml`` holds the published one."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from pydantic import Field
-from torch import nn
 
-from neurobraid.contracts import Kind, Network, Schedule, Task
-from neurobraid_plugins.models.autoencoder import ImageSettings
-from neurobraid_plugins.models.closed_form.path import LinearPath, Terms
-from neurobraid_plugins.models.corrected import Corrected, CorrectedModel
-from neurobraid_plugins.models.encoded import Encoded
+from neurobraid.contracts import Kind, Schedule, Task
+from neurobraid_plugins.models.multi_view import MultiViewNetwork
+from neurobraid_plugins.models.stacked_model import StackedModel
+
+EPOCHS, EPOCHS_AT_A_CONSTANT_RATE = 30, 300
 
 
-class CrossViewGat(CorrectedModel, ImageSettings):
-    """The cross-view GAT: graph attention over similar patients, one graph for the image and one for the table."""
+class CrossViewGat(StackedModel):
+    """The cross-view GAT: graph attention over similar patients, with one graph for each view."""
 
-    accepts = frozenset({Kind.IMAGE, Kind.VECTOR})
     losses = {"classification": 0.6, "contrastive": 0.4, "diagonal": 0.1}
+    network_name = "the cross-view graph attention network"
+    paper = "ding2023"
 
     convolution: Literal["gat", "gcn"] = "gat"
     """The graph layer."""
@@ -28,23 +29,31 @@ class CrossViewGat(CorrectedModel, ImageSettings):
     """Attention heads, which are averaged."""
     dropout: float = Field(0.3, ge=0, lt=1)
     """On each view's embedding, before its head."""
-    patience: int | None = Field(30, ge=1)
-    """Epochs with no better validation loss before training stops; null keeps the last epoch."""
+    input_noise: float = Field(0.8, ge=0)
+    """Gaussian noise on the features while training. It grows with a view's width, and falls with the cohort's size."""
+    learning_rate: float = Field(1e-2, gt=0)
+    """Of AdamW, at its peak."""
+    reads_every_view: bool = False
+    """Score from every view, whatever the study's ``main_view`` says."""
 
-    def schedule(self) -> Schedule | None:
-        schedule = Schedule(300, self.learning_rate, None, self.weight_decay, self.patience)
-        return schedule if self.use_network else None
+    def scored_on(self, task: Task) -> tuple[str, ...]:
+        return task.main_views if task.main_views and not self.reads_every_view else tuple(task.views)
 
-    def network(self, task: Task) -> Network:
-        return Encoded(self, task, tuple(task.views), self._on_vectors)
+    def own_schedule(self) -> Schedule:
+        one_cycle = self.trains_on_whole_fold
+        epochs = EPOCHS if one_cycle else EPOCHS_AT_A_CONSTANT_RATE
+        return Schedule(epochs, self.learning_rate, None, self.weight_decay, self.patience, one_cycle)
 
-    def _on_vectors(self, task: Task) -> Network:
+    def views_read_as_codes(self, task: Task) -> Sequence[str]:
+        return [view for view, shape in task.views.items() if shape.kind in (Kind.MATRIX, Kind.VOLUME)]
+
+    def own_network(self, task: Task) -> MultiViewNetwork:
         from neurobraid_plugins.models.cross_view_gat.network import CrossViewNetwork  # PyG takes seconds to import.
 
-        network = CrossViewNetwork(self, task) if self.use_network else None
-        if not self.linear_path:
-            return Corrected(None, network)
-        for branch in network.branches if network else ():
-            for parameter in branch.head.parameters():
-                nn.init.zeros_(parameter)
-        return Corrected(LinearPath(tuple(task.views), task.classes, Terms(interaction=self.interaction)), network)
+        return CrossViewNetwork(self, task)
+
+    @classmethod
+    def migrate(
+        cls, settings: dict[str, Any], state: dict[str, Any], version: int
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        return super().migrate(settings | {"input_noise": 0, "reads_every_view": True}, state, version)

@@ -38,7 +38,13 @@ class _SendersGradient(torch.autograd.Function):
 
 
 class FusedGATConv(GATConv):
-    """Equal to ``GATConv`` with averaged heads. Edges must be sorted by target, and hold their self loops already."""
+    """Equal to ``GATConv`` with averaged heads. Edges must be sorted by target, and hold their self loops already.
+
+    Args:
+        features: Of each node, going in.
+        size: Of each node, coming out.
+        heads: How many attention heads.
+    """
 
     def __init__(self, features: int, size: int, heads: int) -> None:
         super().__init__(features, size, heads, concat=False, add_self_loops=False)

@@ -18,7 +18,8 @@ def nearest(queries: Tensor, points: Tensor, count: int, people: Tensor | None =
     """
     edges = [torch.empty(2, 0, dtype=torch.long, device=queries.device)]
     lengths = points.square().sum(1)
-    for rows in torch.arange(len(queries), device=queries.device).split(max(1, BLOCK_DISTANCES // max(1, len(points)))):
+    block = max(1, BLOCK_DISTANCES // max(1, len(points)))
+    for rows in torch.arange(len(queries), device=queries.device).split(block):
         distances = torch.addmm(lengths, queries[rows], points.T, alpha=-2)
         if people is not None:
             distances.masked_fill_(people[rows, None] == people, torch.inf)
@@ -37,8 +38,10 @@ def training_graph(features: Tensor, present: Tensor, people: Tensor, count: int
 
 def prototypes(features: Tensor, people: Tensor) -> Tensor:
     """Averages of five to nine similar people. They stand in for the training patients when a new one is scored."""
+    if len(people.unique()) < FEWEST_AVERAGED:
+        return features[:0]
     means = scatter(features, people.unique(return_inverse=True)[1], reduce="mean")
-    return torch.stack([group.mean(0) for group in _groups(means)]) if len(means) >= FEWEST_AVERAGED else means[:0]
+    return torch.stack([group.mean(0) for group in _groups(means)])
 
 
 def _groups(points: Tensor) -> Iterator[Tensor]:
@@ -48,7 +51,8 @@ def _groups(points: Tensor) -> Iterator[Tensor]:
         return
     centred = points - points.mean(0)
     along = centred @ centred[centred.square().sum(1).argmax()]
-    for _ in range(3):
+    for _ in range(3):  # Power iteration.
         along = centred @ torch.nn.functional.normalize(along @ centred, dim=0)
-    for half in along.argsort(stable=True).tensor_split([len(points) // (2 * FEWEST_AVERAGED) * FEWEST_AVERAGED]):
+    middle = len(points) // (2 * FEWEST_AVERAGED) * FEWEST_AVERAGED
+    for half in along.argsort(stable=True).tensor_split([middle]):
         yield from _groups(points[half])

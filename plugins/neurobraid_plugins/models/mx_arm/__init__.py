@@ -1,57 +1,66 @@
 """MX-ARM's settings. The defaults are our recipe; ``paper.yaml`` holds the published one."""
 
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 from pydantic import Field, model_validator
-from torch import nn
 
-from neurobraid.contracts import Kind, Network, Schedule, Task
+from neurobraid.contracts import Kind, Schedule, Task
 from neurobraid.errors import InputError
-from neurobraid_plugins.models.closed_form.path import LinearPath, Terms
-from neurobraid_plugins.models.corrected import Corrected, CorrectedModel
-from neurobraid_plugins.models.mx_arm.network import MxArmNetwork
+from neurobraid_plugins.models.closed_form.recipe import Recipe
+from neurobraid_plugins.models.multi_view import MultiViewNetwork
+from neurobraid_plugins.models.mx_arm.network import MxArmNetwork, transformer_views
+from neurobraid_plugins.models.stacked_model import StackedModel
 
 USUAL_MAIN_VIEW = "pet"
+EPOCHS, MOST_EPOCHS_WITH_STOPPING = 6, 40
 
 
-class MxArm(CorrectedModel):
-    """MX-ARM: a mixture-of-experts transformer that trains on several connectomes and diagnoses from one.
+class MxArm(StackedModel):
+    """MX-ARM: a mixture-of-experts transformer that trains on several connectomes and diagnoses from the main ones.
 
     ``adapter_layers: 0`` switches the f-MoE adapter off. A weight of 0 under ``losses`` switches off alignment or
-    reconstruction.
+    reconstruction. Views of other kinds, or on other atlases, join it through a small perceptron each.
     """
 
-    accepts = frozenset({Kind.MATRIX})
     losses = {"classification": 1, "alignment": 0.1, "reconstruction": 0.1}
+    wants_connectomes = True
+    network_name = "the mixture-of-experts transformer MX-ARM"
+    paper = "wang2024"
 
     teaching: bool = True
-    """Let the other views teach the linear path, as far as that helps inside the training fold."""
+    """Distil the views that are not scored into those that are, as far as that helps inside the training fold."""
     adapter_layers: int = Field(1, ge=0, le=24)
     """Layers of the f-MoE adapter."""
     experts: int = Field(4, ge=1, le=256)
     """In each adapter layer."""
     decoder_experts: int = Field(3, ge=1, le=256)
     """In the decoder."""
-    expert_width: int = Field(32, ge=1, le=4096)
+    expert_width: int = Field(8, ge=1, le=4096)
     """Of each expert's hidden layer."""
-    latent_size: int = Field(32, ge=1, le=4096)
+    attention_size: int | None = Field(16, ge=1, le=4096)
+    """Of the queries, keys and values of a residual adapter. With null, or no residual, it is the number of regions."""
+    latent_size: int = Field(16, ge=1, le=4096)
     """Of the encoder's tokens."""
     encoder_layers: int = Field(1, ge=1, le=24)
     """BERT layers."""
-    heads: int = Field(2, ge=1)
+    heads: int = Field(1, ge=1)
     """Attention heads in each BERT layer."""
     dropout: float = Field(0.1, ge=0, lt=1)
     """After attention and after each BERT layer's perceptron."""
     centre: bool = True
-    """Subtract the training mean from each edge, and scale each view to unit variance."""
+    """Read each connectome in its leading form, less the training mean, and scaled to unit variance."""
     residual: bool = True
     """Add each adapter layer's tokens to its experts' output."""
     region_readout: bool = True
-    """Add a readout of every region's token to the CLS embedding."""
+    """Read every region's token out, beside the CLS embedding."""
+    readout_width: int | None = Field(None, ge=1, le=4096)
+    """The values of each token that the readout keeps. With null, every value that leaves the adapter has a weight."""
     batch_size: int = Field(32, ge=1)
     """Visits in a step."""
-    patience: int = Field(5, ge=1)
-    """Epochs with no better validation loss before training stops."""
+    learning_rate: float = Field(3e-4, gt=0)
+    """Of AdamW, at its peak."""
 
     @model_validator(mode="after")
     def _heads_divide_the_tokens(self) -> Self:
@@ -60,24 +69,30 @@ class MxArm(CorrectedModel):
         return self
 
     def scored_on(self, task: Task) -> tuple[str, ...]:
-        main = task.main_view or (next(iter(task.views)) if len(task.views) == 1 else USUAL_MAIN_VIEW)
-        if main not in task.views:
+        main = task.main_views or (tuple(task.views) if len(task.views) == 1 else (USUAL_MAIN_VIEW,))
+        if not set(main) <= set(task.views):
             raise InputError(f'say which view is scored at test time, with "main_view": {" or ".join(task.views)}.')
-        return (main,)
+        return main
 
-    def schedule(self) -> Schedule | None:
-        schedule = Schedule(40, self.learning_rate, self.batch_size, self.weight_decay, self.patience)
-        return schedule if self.use_network else None
+    def recipe(self) -> Recipe:
+        return replace(super().recipe(), deviations=True, teaching=self.teaching)
 
-    def network(self, task: Task) -> Network:
-        if len({shape.size for shape in task.views.values()}) > 1:
-            sizes = ", ".join(f'"{view}" has {shape.size[0]}' for view, shape in task.views.items())
-            raise InputError(f"all views need the same regions, but {sizes}. Use one atlas for all.")
-        main, network = self.scored_on(task), MxArmNetwork(self, task) if self.use_network else None
-        if not self.linear_path:
-            return Corrected(None, network)
-        for parameter in network.head.parameters() if network else ():
-            nn.init.zeros_(parameter)
-        teachers = tuple(view for view in task.views if view not in main and self.teaching)
-        terms = Terms(deviations=True, interaction=self.interaction, teachers=teachers, hinge=True)
-        return Corrected(LinearPath(main, task.classes, terms), network)
+    def own_schedule(self) -> Schedule:
+        epochs = EPOCHS if self.patience is None else MOST_EPOCHS_WITH_STOPPING
+        one_cycle = self.trains_on_whole_fold
+        return Schedule(epochs, self.learning_rate, self.batch_size, self.weight_decay, self.patience, one_cycle)
+
+    def views_read_as_codes(self, task: Task) -> Sequence[str]:
+        read_whole = transformer_views(task, self.scored_on(task))
+        wide = (view for view, shape in task.views.items() if shape.kind in (Kind.MATRIX, Kind.VOLUME))
+        return [view for view in wide if view not in read_whole]
+
+    def own_network(self, task: Task) -> MultiViewNetwork:
+        return MxArmNetwork(self, task)
+
+    @classmethod
+    def migrate(
+        cls, settings: dict[str, Any], state: dict[str, Any], version: int
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        settings = settings | {"attention_size": None, "readout_width": 4}
+        return super().migrate(settings, {f"behind.{key}": tensor for key, tensor in state.items()}, version)

@@ -1,7 +1,6 @@
 """MX-ARM's layers, rearranged so that a step is a few large matrix products. Results equal the equations'."""
 
 from collections.abc import Iterable
-from functools import partial
 from math import sqrt
 
 import torch
@@ -9,20 +8,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-
-def add_dropped(kept: Tensor, values: Tensor, share: float, training: bool) -> Tensor:
-    """``kept + dropout(values)``. Each random 64-bit word decides four values, as drawing is slow on a CPU."""
-    if not training or not share:
-        return kept + values
-    if values.is_cuda:
-        return kept + functional.dropout(values, share)
-    words = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-    drop = words.view(torch.int16)[: values.numel()].view(values.shape) < round(share * 2**16) - 2**15
-    return torch.add(kept, values.masked_fill(drop, 0), alpha=1 / (1 - share))
+QUIET_START = 0.05
+"""The scale of a residual branch's first weights, so that a new adapter nearly passes its input through."""
 
 
 class Experts(nn.Module):
-    """Eq. 2: two-layer perceptrons shared by all views, averaged with the softmax of each view's fingerprint."""
+    """Eq. 2: two-layer perceptrons shared by all views, averaged with the softmax of each view's fingerprint.
+
+    Args:
+        size: Of the tokens, in and out.
+        experts: How many perceptrons.
+        width: Of each one's hidden layer.
+        views: Each gets a fingerprint.
+    """
 
     def __init__(self, size: int, experts: int, width: int, views: Iterable[str]) -> None:
         super().__init__()
@@ -33,6 +31,7 @@ class Experts(nn.Module):
         self.fingerprints = nn.ParameterDict({f"view_{view}": torch.zeros(experts) for view in views})
 
     def shares(self, view: str) -> Tensor:
+        """(experts,) that sum to 1."""
         return self.fingerprints[f"view_{view}"].softmax(0)
 
     def hidden(self, tokens: Tensor) -> Tensor:
@@ -50,30 +49,52 @@ def _mixed(widened: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 class AdapterLayer(nn.Module):
-    """Eqs. 1 and 2 on (B, R, R), where a row is a token."""
+    """Eqs. 1 and 2 on (B, R, R), where a row is a token.
 
-    def __init__(self, regions: int, experts: Experts, dropout: float, residual: bool) -> None:
+    Args:
+        regions: R.
+        experts: This layer's mixture.
+        dropout: After attention.
+        residual: Add the tokens to the experts' output.
+        attention_size: Of queries, keys and values, which a further map takes back to R. None keeps R, as published.
+    """
+
+    def __init__(
+        self, regions: int, experts: Experts, dropout: float, residual: bool, attention_size: int | None = None
+    ) -> None:
         super().__init__()
-        self.query, self.key, self.value = (nn.Linear(regions, regions, bias=False) for _ in range(3))
-        self.norm = nn.LayerNorm(regions)
-        self.experts, self.dropout, self.residual = experts, dropout, residual
+        self.query, self.key, self.value = (nn.Linear(regions, attention_size or regions, bias=False) for _ in range(3))
+        self.widen = nn.Linear(attention_size, regions, bias=False) if attention_size else None
+        self.norm, self.dropout = nn.LayerNorm(regions), nn.Dropout(dropout)
+        self.experts, self.residual = experts, residual
+        if residual:
+            experts.second.data *= QUIET_START
+            (self.widen or self.value).weight.data *= QUIET_START
+
+    def _attend(self, tokens: Tensor) -> Tensor:
+        if self.widen is not None:
+            query, key, value = (project(tokens)[:, None] for project in (self.query, self.key, self.value))
+            return self.widen(self.dropout(functional.scaled_dot_product_attention(query, key, value)[:, 0]))
+        queries = functional.linear(tokens, self.key.weight.T @ self.query.weight / sqrt(tokens.shape[2]))
+        if tokens.is_cuda:
+            one_head = tokens[:, None]
+            attended = functional.scaled_dot_product_attention(queries[:, None], one_head, one_head, scale=1)[:, 0]
+        else:  # The fused kernel takes its products twice, and gradients that the first layer does not need.
+            attended = (queries @ tokens.mT).softmax(2) @ tokens
+        return self.dropout(self.value(attended))
 
     def forward(self, tokens: Tensor, view: str, then: nn.Linear | None = None) -> Tensor:
         """``then`` is a linear map that follows. It is folded into the experts' second layer."""
-        queries = functional.linear(tokens, self.key.weight.T @ self.query.weight / sqrt(tokens.shape[2]))
-        if tokens.is_cuda:
-            attended = functional.scaled_dot_product_attention(
-                queries[:, None], tokens[:, None], tokens[:, None], scale=1
-            )[:, 0]
-        else:  # The fused kernel takes its products twice, and gradients that the first layer does not need.
-            attended = (queries @ tokens.mT).softmax(2) @ tokens
-        tokens = self.norm(add_dropped(tokens, self.value(attended), self.dropout, self.training))
+        tokens = self.norm(tokens + self._attend(tokens))
         weight, bias = self.experts.mixture(view)
         if then is not None:
             weight, bias = then.weight @ weight, then(bias)
-        # The hidden layers are the largest tensors, and their activation is quick to redo in the backward pass.
-        mix = partial(checkpoint, _mixed, use_reentrant=False) if self.training else _mixed
-        mixed = mix(self.experts.first(tokens), weight, bias)
+        widened = self.experts.first(tokens)
+        if self.training and widened.shape[2] > tokens.shape[2]:
+            # The hidden layers are then the largest tensors, and their activation is quick to redo going backward.
+            mixed = checkpoint(_mixed, widened, weight, bias, use_reentrant=False)
+        else:
+            mixed = _mixed(widened, weight, bias)
         if self.residual:
             return mixed + (tokens if then is None else functional.linear(tokens, then.weight))
         return mixed
@@ -84,12 +105,10 @@ class BertLayer(nn.Module):
 
     def __init__(self, size: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, dropout
-        self.query, self.key_value, self.output = (
-            nn.Linear(size, size),
-            nn.Linear(size, 2 * size),
-            nn.Linear(size, size),
-        )
+        self.heads, self.dropout = heads, nn.Dropout(dropout)
+        self.query = nn.Linear(size, size)
+        self.key_value = nn.Linear(size, 2 * size)
+        self.output = nn.Linear(size, size)
         self.widen, self.narrow = nn.Linear(size, 2 * size), nn.Linear(2 * size, size)
         self.attention_norm, self.output_norm = nn.LayerNorm(size), nn.LayerNorm(size)
 
@@ -99,9 +118,9 @@ class BertLayer(nn.Module):
         parts = (self.query(asking), *self.key_value(tokens).chunk(2, dim=2))
         query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
         attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        tokens = self.attention_norm(add_dropped(asking, self.output(attended), self.dropout, self.training))
+        tokens = self.attention_norm(asking + self.dropout(self.output(attended)))
         widened = self.narrow(functional.gelu(self.widen(tokens)))
-        return self.output_norm(add_dropped(tokens, widened, self.dropout, self.training))
+        return self.output_norm(tokens + self.dropout(widened))
 
 
 class Encoder(nn.Module):
@@ -109,16 +128,13 @@ class Encoder(nn.Module):
 
     def __init__(self, regions: int, size: int, depth: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.cls, self.regions = (
-            nn.Parameter(0.02 * torch.randn(1, 1, size)),
-            nn.Parameter(0.02 * torch.randn(regions, size)),
-        )
+        self.cls = nn.Parameter(0.02 * torch.randn(1, 1, size))
+        self.regions = nn.Parameter(0.02 * torch.randn(regions, size))
         self.layers = nn.ModuleList(BertLayer(size, heads, dropout) for _ in range(depth))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens = torch.cat(
-            [self.cls.expand(len(tokens), 1, -1).to(tokens.dtype), tokens + self.regions.to(tokens.dtype)], 1
-        )
+        cls = self.cls.expand(len(tokens), 1, -1).to(tokens.dtype)
+        tokens = torch.cat([cls, tokens + self.regions.to(tokens.dtype)], 1)
         for layer in self.layers:
             tokens = layer(tokens, first_only=layer is self.layers[-1])
         return tokens[:, 0]
@@ -150,8 +166,8 @@ class Decoder(nn.Module):
             weight, bias = self.linear.weight, self.linear.bias
             gram, projected = weight.T @ weight, target @ weight - bias @ weight
             energy = target.square().sum((1, 2)) - 2 * target.sum(1) @ bias + target.shape[1] * bias @ bias
-            return [
-                (((y.to(gram.dtype) @ gram - 2 * projected[rows]) * y).sum((1, 2)) + energy[rows])
-                / target.shape[1] ** 2
-                for y, rows in codes
-            ]
+            errors = []
+            for source, rows in codes:
+                squares = ((source.to(gram.dtype) @ gram - 2 * projected[rows]) * source).sum((1, 2)) + energy[rows]
+                errors.append(squares / target.shape[1] ** 2)
+            return errors
