@@ -33,6 +33,8 @@ class StackedModel(ImageSettings):
     tasks = frozenset({"classification", "regression", "survival"})
     uses_forms = True
     citations = citations.STACKED
+    architecture: ClassVar[tuple[str, ...]] = ("encoder", "encoder_pixels", "encoder_stages", "encoder_grid")
+    """The settings that decide the shapes of the weights, which ``init_from`` needs equal."""
     network_name: ClassVar[str]
     """As in "the cross-view graph attention network"."""
     paper: ClassVar[str]

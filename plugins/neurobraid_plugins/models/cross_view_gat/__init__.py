@@ -16,6 +16,7 @@ class CrossViewGat(StackedModel):
     """The cross-view GAT: graph attention over similar patients, with one graph for each view."""
 
     losses = {"classification": 0.6, "contrastive": 0.4, "diagonal": 0.1}
+    architecture = (*StackedModel.architecture, "convolution", "hidden_size", "heads")
     network_name = "the cross-view graph attention network"
     paper = "ding2023"
 

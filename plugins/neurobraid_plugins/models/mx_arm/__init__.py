@@ -26,6 +26,11 @@ class MxArm(StackedModel):
 
     losses = {"classification": 1, "alignment": 0.1, "reconstruction": 0.1}
     wants_connectomes = True
+    architecture = (
+        *StackedModel.architecture,
+        *("adapter_layers", "experts", "decoder_experts", "expert_width", "attention_size", "residual"),
+        *("latent_size", "encoder_layers", "heads", "region_readout", "readout_width"),
+    )
     network_name = "the mixture-of-experts transformer MX-ARM"
     paper = "wang2024"
 
