@@ -4,10 +4,10 @@ from copy import deepcopy
 
 import torch
 from tests.plugins.models import literal
-from tests.plugins.models.folds import CPU, fold_of, recipe_of, visits_of
+from tests.plugins.models.folds import CPU, estimator_of, fold_of, visits_of
 
 from benchmarks.measuring import compare, measure, resident_mb
-from neurobraid.training.engine import Trainer, loss_terms
+from neurobraid.training.engine import FoldTrainer, loss_terms
 
 WEIGHTS = {"classification": 0.6, "contrastive": 0.4, "diagonal": 1}
 
@@ -18,10 +18,10 @@ def run(patients: int, *, dense: bool = True) -> None:
     hidden = torch.randn(patients, 6) + rows[:, None] % 2
     sizes = {"image": 512, "table": 12}
     visits = visits_of({v: hidden @ torch.randn(6, n) + torch.randn(patients, n) for v, n in sizes.items()}, rows % 2)
-    recipe = recipe_of("cross_view_gat", visits, losses=WEIGHTS, linear_path=False, dropout=0)
-    network, batch = recipe.network(), visits.batch(rows, CPU)
+    estimator = estimator_of("cross_view_gat", visits, losses=WEIGHTS, linear_path=False, dropout=0, input_noise=0)
+    network, batch = estimator.new_network(estimator.task(visits.shapes, visits.outcome)), visits.batch(rows, CPU)
     network.prepare(fold_of(visits))
-    trainer = Trainer(network, recipe.losses, recipe.model.schedule(), visits, batch.weights, rows, None, CPU, 0)
+    trainer = FoldTrainer(network, estimator.losses, estimator.model.schedule(), visits, fold_of(visits))
     title = f"Cross-view GAT epoch, {patients:,} patients"
     if not dense:
         before = resident_mb("VmHWM")
@@ -45,7 +45,7 @@ def run(patients: int, *, dense: bool = True) -> None:
     @torch.no_grad()
     def agree(*_: object) -> None:
         twin.load_state_dict(network.behind.network.state_dict())
-        found = loss_terms(recipe.losses, network(batch.inputs, batch.present), batch)["total"]
+        found = loss_terms(estimator.losses, network(batch.inputs, batch.present), batch)["total"]
         torch.testing.assert_close(found, literal_loss(), rtol=1e-3, atol=0)
 
     compare(title, lambda: trainer.step(batch), peer, agree, repeats=30 if patients < 1000 else 3)

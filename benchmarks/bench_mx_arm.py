@@ -1,17 +1,18 @@
 """One MX-ARM training step with ``paper.yaml``, against the literal equations in PyTorch."""
 
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 import yaml
 from tests.plugins.models import literal
-from tests.plugins.models.folds import recipe_of, visits_of
+from tests.plugins.models.folds import estimator_of, fold_of, visits_of
 from tests.running import config
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.measuring import compare, measure
-from neurobraid.training.engine import Trainer, loss_terms
+from neurobraid.training.engine import FoldTrainer, loss_terms
 
 PAPER = yaml.safe_load(Path(config(name="paper")).read_text())
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -32,12 +33,13 @@ def run(regions: int, size: int) -> None:
     rows = torch.arange(size)
     visits = visits_of({view: torch.rand(size, regions, regions) for view in ("pet", "bold", "asl")}, rows % 2)
     settings = {key: value for key, value in PAPER["model"].items() if key != "name"}
-    recipe = recipe_of("mx_arm", visits, losses=PAPER["losses"], **settings)
-    network, batch = recipe.network().to(DEVICE), visits.batch(rows, DEVICE)
-    twin = deepcopy(network.network)
-    trainer = Trainer(network, recipe.losses, recipe.model.schedule(), visits, batch.weights, rows, None, DEVICE, 0)
+    estimator = estimator_of("mx_arm", visits, losses=PAPER["losses"], **settings)
+    network = estimator.new_network(estimator.task(visits.shapes, visits.outcome)).to(DEVICE)
+    batch, fold = visits.batch(rows, DEVICE), replace(fold_of(visits), device=DEVICE)
+    twin = deepcopy(network.behind.network)
+    trainer = FoldTrainer(network, estimator.losses, estimator.model.schedule(), visits, fold)
     trainer.bfloat16 = DEVICE.type == "cuda"
-    optimiser = torch.optim.Adam(twin.parameters(), recipe.model.learning_rate)
+    optimiser = torch.optim.Adam(twin.parameters(), estimator.model.learning_rate)
 
     def literal_loss(weights: torch.nn.Module) -> torch.Tensor:
         return sum(literal.mx_arm(weights, batch.inputs, batch.present, batch.labels)[1].values())
@@ -56,10 +58,11 @@ def run(regions: int, size: int) -> None:
         """On the same weights, with dropout off."""
         steady = deepcopy(network)
         for module in steady.modules():
-            module.dropout = 0
+            if isinstance(module, torch.nn.Dropout):
+                module.p = 0
         with torch.no_grad():
-            found = loss_terms(recipe.losses, steady(batch.inputs, batch.present), batch)["total"]
-            torch.testing.assert_close(found, literal_loss(steady.network), rtol=1e-4, atol=0)
+            found = loss_terms(estimator.losses, steady(batch.inputs, batch.present), batch)["total"]
+            torch.testing.assert_close(found, literal_loss(steady.behind.network), rtol=1e-4, atol=0)
 
     mine, theirs = compare(f"MX-ARM step, {regions} regions, 3 views, batch {size}", ours, peer, agree, repeats=3)
     aten = torch.ops.aten

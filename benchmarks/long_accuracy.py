@@ -1,30 +1,41 @@
-"""The default recipes on the public cohorts and on simulations. It takes about a quarter of an hour, so run it by name.
+"""The default recipes on the public cohorts and on simulations. It takes about twenty minutes, so run it by name."""
 
-The runs stay in ``runs/accuracy``.
-"""
-
-import json
-from pathlib import Path
+import time
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import yaml
 from tests.plugins.models import scenarios
 from tests.plugins.models.folds import auc_on_new_people, visits_of
-from tests.running import config, matrix_views
 
-from benchmarks.cohorts import bundle_command, public_data, timed
+import neurobraid
+from benchmarks.cohorts import public_data
 
-RUNS, SEEDS = Path("runs/accuracy"), range(100, 110)
+SEEDS = range(100, 110)
+HEADLINES = ("auc", "mae", "harrell_c")
 
 
-def study(title: str, cohort: str, bundle: str = "mx_arm", **settings: object) -> None:
-    folder, output = public_data() / cohort, RUNS / title.replace(" ", "_")
-    settings |= {"cohort": folder / "cohort.csv", "output_dir": output, "overwrite": True}
-    seconds, peak = timed(bundle_command([config(bundle), folder / "study.yaml"], **settings))
-    models = json.loads((output / "metrics.json").read_text())["models"]
-    rows = ", ".join(f"{name} {row['mean_fold_auc']:.3f}" for name, row in models.items())
-    folds = " ".join(f"{fold['auc']:.3f}" for fold in next(iter(models.values()))["folds"][:5])
-    print(f"| {title} | {rows} | {seconds:.0f} s, {peak:.0f} MB | Folds: {folds} |", flush=True)
+def study(title: str, cohort: str, **settings: Any) -> None:
+    """Each row's mean over the folds, and the default's first five folds."""
+    start = time.perf_counter()
+    models = neurobraid.Study(public_data() / cohort / "cohort.csv", **settings).run().metrics["models"]
+    folds = {name: row["folds"] for name, row in models.items()}
+    first = next(iter(folds.values()))
+    measure = next(name for name in HEADLINES if name in first[0])
+    rows = ", ".join(f"{name} {np.mean([fold[measure] for fold in own]):.3f}" for name, own in folds.items())
+    each = " ".join(f"{fold[measure]:.3f}" for fold in first[:5])
+    print(f"| {title} | {rows} | {time.perf_counter() - start:.0f} s | Folds: {each} |", flush=True)
+
+
+def matrices(*names: str) -> dict[str, Any]:
+    return {name: {"modality": "matrix"} for name in names}
+
+
+def table(cohort: str, pattern: str) -> dict[str, Any]:
+    """A view of the columns that match."""
+    header = pd.read_csv(public_data() / cohort / "cohort.csv", nrows=0)
+    return {"modality": "tabular", "columns": list(header.filter(regex=pattern))}
 
 
 def simulated(title: str, scores: list[float]) -> None:
@@ -34,30 +45,57 @@ def simulated(title: str, scores: list[float]) -> None:
 def shuffled(times: int = 40) -> list[float]:
     """With 18 controls one shuffle says little, so this is the AUC on a held-out third, many times."""
     folder, random = public_data() / "ms", np.random.default_rng(0)
-    table = pd.read_csv(folder / "cohort.csv")
+    paths = pd.read_csv(folder / "cohort.csv")
     views = {
-        view: np.stack([np.loadtxt(folder / x, delimiter=",") for x in table[view]]) for view in ("fa", "rs", "gm")
+        view: np.stack([np.loadtxt(folder / x, delimiter=",") for x in paths[view]]) for view in ("fa", "rs", "gm")
     }
     labels = np.r_[np.arange(96) >= 12, np.arange(47) >= 6]
-    orders = (random.permutation(len(table)) for _ in range(times))
+    orders = (random.permutation(len(paths)) for _ in range(times))
     cohorts = (visits_of({view: values[order] for view, values in views.items()}, labels) for order in orders)
     return [auc_on_new_people("mx_arm", visits, 96, epochs=3) for visits in cohorts]
 
 
-for views in (("main",), ("main", "second")):
-    found = [auc_on_new_people("mx_arm", scenarios.faint_main_view(seed).only(views), 100) for seed in SEEDS]
-    simulated(f"a faint main view, trained on {' and '.join(views)}", found)
-for plugin in ("mx_arm", "linear"):
-    simulated(f"interaction, {plugin}", [auc_on_new_people(plugin, scenarios.interaction(seed), 300) for seed in SEEDS])
-for views in (("image",), ("table",), ("image", "table")):
-    halves = (scenarios.half_in_each(seed).only(views) for seed in SEEDS[:3])
-    simulated(
-        f"half the signal in each view, {' and '.join(views)}",
-        [auc_on_new_people("cross_view_gat", x, 200) for x in halves],
-    )
-study("breast", "breast", "cross_view_gat")
-for main in ("fa", "rs"):
-    study(f"ms {main} from three views", "ms", main_view=main, repeats=3, baselines="linear,svm")
-    study(f"ms {main} alone", "ms", **matrix_views(main), repeats=3, baselines=[])
-simulated("shuffled labels on the multiple sclerosis cohort", shuffled())
-study("abide", "abide")
+def simulations() -> None:
+    for views in (("main",), ("main", "second")):
+        cohorts = (scenarios.only(scenarios.faint_main_view(seed), *views) for seed in SEEDS)
+        found = [auc_on_new_people("mx_arm", cohort, 100) for cohort in cohorts]
+        simulated(f"a faint main view, trained on {' and '.join(views)}", found)
+    for plugin in ("mx_arm", "linear"):
+        found = [auc_on_new_people(plugin, scenarios.interaction(seed), 300) for seed in SEEDS]
+        simulated(f"interaction, {plugin}", found)
+    for views in (("image",), ("table",), ("image", "table")):
+        cohorts = (scenarios.only(scenarios.half_in_each(seed), *views) for seed in SEEDS[:3])
+        found = [auc_on_new_people("cross_view_gat", cohort, 200) for cohort in cohorts]
+        simulated(f"half the signal in each view, {' and '.join(views)}", found)
+    simulated("shuffled labels on the multiple sclerosis cohort", shuffled())
+
+
+def classes() -> None:
+    breast = yaml.safe_load((public_data() / "breast/study.yaml").read_text())
+    study("breast", "breast", model="cross_view_gat", **breast)
+    for main in ("fa", "rs"):
+        study(f"ms from {main}", "ms", positive="ms", views=matrices("fa", "rs", "gm"), main_view=main, repeats=3)
+    both = {"views": matrices("sc", "fc"), "main_view": ["sc", "fc"]}
+    study("lausanne", "lausanne", positive="schizophrenia", repeats=10, **both)
+    abide, bold = {"positive": "autism", "site": "site", "folds": "fold"}, {"bold": {"modality": "bold"}}
+    study("abide", "abide", views=bold, **abide)
+    views = bold | {"clinical": table("abide", "^(age|sex)$")}
+    study("abide with age and sex", "abide", views=views, main_view=list(views), **abide)
+
+
+def numbers_and_survival() -> None:
+    age = {"task": "regression", "label": "age", "folds": "fold"}
+    study("development, MAE", "development", views=matrices("fc"), **age)
+    thickness = {"thickness": table("ixi_thickness", "thickness")}
+    study("ixi_thickness, MAE", "ixi_thickness", model="cross_view_gat", views=thickness, **age)
+    study("ixi_t1, MAE", "ixi_t1", model="cross_view_gat", views={"t1": {"modality": "t1", "voxel_mm": 4}}, **age)
+    views = {name: table("upenn_gbm", f"^{name}_") for name in ("mri", "dti", "dsc", "shape")}
+    views["clinical"] = table("upenn_gbm", "^(age|male|gross_total_resection|idh1_mutated|mgmt_methylated|kps)$")
+    survival = {"task": "survival", "label": "time", "event": "event", "folds": "fold"}
+    study("upenn_gbm, C", "upenn_gbm", model="cross_view_gat", views=views, **survival)
+
+
+if __name__ == "__main__":
+    simulations()
+    classes()
+    numbers_and_survival()
