@@ -136,7 +136,8 @@ def _bounds(texts: Sequence[str], delimiter: str, width: int) -> tuple[list[str]
             break
         if _COMMENT.match(text):
             cells = [cell.lstrip("# ") for cell in cells_of(text.lstrip("#% "), delimiter)]
-        if len(cells) in (width - 1, width) and all(cells[1:]) and (len(cells) > 1 or width == 1):
+        named = all(cells[2:]) if len(cells) > 3 else all(cells[1:])  # Columns of labels may have no heading.
+        if len(cells) in (width - 1, width) and named and (len(cells) > 1 or width == 1):
             header, start = cells, index + 1
     else:
         raise InputError("the file holds no rows of numbers. Check that it is the right one.")

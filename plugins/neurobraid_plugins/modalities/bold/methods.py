@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from neurobraid.quality import Record
 from neurobraid_plugins.modalities.bold.confounds import BY_XCPD
-from neurobraid_plugins.modalities.bold.parcels import REGISTERED
 from neurobraid_plugins.modalities.bold.transforms import AVERAGED, CENSORED, JOINED, REGRESSED, CleanRuns
 
 CITATIONS = {
@@ -44,8 +43,7 @@ def describe(cleaning: CleanRuns, records: Sequence[Record]) -> str:
             return []
         return [f"{text}."] if count(note) == len(records) else [f"{text} ({count(note)} of {len(records)} visits)."]
 
-    sentences = sentence(REGISTERED, "The mean BOLD image was registered to MNI space by an affine map")
-    sentences += sentence(AVERAGED, "The BOLD signal was averaged over the voxels of each region")
+    sentences = sentence(AVERAGED, "The BOLD signal was averaged over the voxels of each region")
     if count(AVERAGED) < len(records) or not records:
         others = "For the other visits, regional" if count(AVERAGED) else "Regional"
         sentences.append(f"{others} BOLD time series had been extracted beforehand.")

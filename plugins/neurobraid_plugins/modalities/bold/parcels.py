@@ -20,7 +20,6 @@ from neurobraid_plugins.modalities.bold import layout
 FEWEST_VOLUMES = 3
 IN_PLACE_MM = 3.5
 """About one voxel. A run that registration would move by less was normalised already, and better than we could."""
-REGISTERED = "The run's mean image was registered to MNI space."
 
 
 def read_image(
@@ -97,7 +96,6 @@ def _placed(series: Series, atlas: Atlas, register: bool | None) -> tuple[Labels
     space = declared_space(series.path)
     if register:
         matrix = to_standard(as_volume(_anatomy(series), series.affine), atlas, register=True)
-        quality.note(REGISTERED)
         return atlas.labels(), matrix @ series.affine
     if space in (None, *OWN_SPACES) and register is False:
         return atlas.labels(), series.affine
@@ -133,7 +131,9 @@ def _correction(series: Series, atlas: Atlas) -> np.ndarray:
     volume = as_volume(anatomy, series.affine)
     fit = registration.attempt(volume).fit
     if fit is not None and registration.distance_mm(fit) > IN_PLACE_MM:
-        quality.note(f"{REGISTERED} It declares no space, and lay {registration.distance_mm(fit):.0f} mm from there.")
+        quality.note(
+            f"The run declares no space, and lay {registration.distance_mm(fit):.0f} mm from the MNI template."
+        )
         return to_standard(volume, atlas, register=True)
     if fit is not None:
         quality.note("The run declares no space, but fits the MNI template where it lies.")

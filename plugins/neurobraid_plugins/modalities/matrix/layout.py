@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from neurobraid.contracts import Found
-from neurobraid.errors import located
+from neurobraid.errors import Problems, located
 from neurobraid.imaging import bids
 from neurobraid_plugins.modalities.matrix import stacks
 from neurobraid_plugins.modalities.toolboxes import conn_and_dpabi, matlab, xcpd
@@ -31,8 +31,14 @@ def find(files: Sequence[Path]) -> Iterator[Found]:
         best = min(rank for rank, _ in ranked)
         yield from (Found(subject, (file,), visit) for rank, file in ranked if rank == best)
     if not visits:
+        stacked: list[Found] = []
+        problems = Problems()
         for file in filter(stacks.is_stack, files):
-            yield from _stacked(file)
+            with problems.collecting():
+                stacked += _stacked(file)
+        if not stacked:
+            problems.raise_if_any()
+        yield from stacked
 
 
 def _owner(file: Path) -> tuple[str, str] | None:

@@ -17,7 +17,7 @@ from neurobraid.tables.arrays import as_rows
 from neurobraid_plugins.modalities.matrix import stacks
 from neurobraid_plugins.modalities.toolboxes import afni, cifti, matlab
 
-SCALE = "matrix values"
+SCALE = "scale"
 CORRELATIONS, FISHER_Z = "correlations", "Fisher z or the like"
 ROUNDING = 1e-3
 MIRRORED = "Only one triangle of the matrix was filled, so it was mirrored."

@@ -17,6 +17,8 @@ from neurobraid_plugins.modalities.spect import striatum
 
 RESOLUTION_MM = 11.0
 MAX_SHIFT_MM = 20.0
+FAR_MM = 10.0
+"""A smaller shift goes slightly with disease, and so says nothing of a scan's quality."""
 SPREAD_MM = (-3.0, 10.0)
 """How far each striatum may lie inside or outside its usual distance from the midline."""
 SPREAD_COST = 0.01
@@ -55,7 +57,12 @@ def fit_head(volume: MetaTensor) -> tuple[np.ndarray, np.ndarray]:
         InputError: The head fits poorly or fits better upside down, or its uptake is not where the striata belong.
     """
     voxels, affine = voxels_and_affine(volume)
-    matrix = register(volume, dat_template(), advice=ADVICE)
+    with quality.recording() as fit:
+        matrix = register(volume, dat_template(), advice=ADVICE)
+    for measure in fit.measures:
+        # The correlation rises a little as binding is lost, so within its limits it must not rank the scans.
+        technical = not (measure.name.startswith("Correlation") and measure.plausible)
+        quality.current().measures.append(measure.model_copy(update={"technical": technical}))
     placed = matrix @ affine
     likeness = _likeness(voxels, placed)
     if likeness < DOUBTFUL and _likeness_upside_down(voxels, affine) > likeness + 0.03:
@@ -137,6 +144,6 @@ def _striatal_shift(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray | None
     explained, distance = 1 - 2 * fit.cost, float(np.linalg.norm(fit.x[:3]))
     if explained < MIN_EXPLAINED or distance > MAX_SHIFT_MM - 1:
         return None
-    quality.measure("Shift of the striatal regions", distance, "mm", high=10)
+    quality.measure("Shift of the striatal regions", distance, "mm", high=FAR_MM, technical=distance > FAR_MM)
     quality.measure("Fit of the striatal regions", 100 * explained, "%", low=50, technical=False)
     return fit.x

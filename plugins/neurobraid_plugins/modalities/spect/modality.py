@@ -1,5 +1,6 @@
 """The ``spect`` modality."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
@@ -26,6 +27,8 @@ from neurobraid_plugins.modalities.spect.transforms import (
 )
 
 KINDS = {"slab": Kind.IMAGE, "sbr": Kind.VECTOR, "ratio": Kind.VOLUME, "volume": Kind.VOLUME}
+SPECT_NAME = re.compile(r"(^|[_ ])spect$|dat[-_ ]?(scan|spect)(?!.*mask)", re.IGNORECASE)
+"""As in ``sub-01_spect``, and in PPMI's ``Reconstructed_DaTSCAN``."""
 
 
 class Spect(Modality):
@@ -35,7 +38,6 @@ class Spect(Modality):
     """
 
     kind = Kind.IMAGE
-    patterns = ("*_spect.nii", "*_spect.nii.gz")
     takes_anatomy = True
     version = 2
 
@@ -86,23 +88,25 @@ class Spect(Modality):
 
     @classmethod
     def find(cls, files: Sequence[Path]) -> Iterable[Found]:
-        return with_dicom(super().find(files), find_dicom(files, "NM", usable=is_reconstruction))
+        converted = []
+        for file in bids.volumes(files):
+            download = bids.loni_folders(file)
+            if SPECT_NAME.search(bids.stem(file)) or (download and SPECT_NAME.search(download.description)):
+                subject, visit = bids.subject_and_visit(file)
+                converted.append(Found(subject, (file,), visit, download.day if download else None))
+        return with_dicom(converted, find_dicom(files, "NM", usable=is_reconstruction))
 
     def methods(self, records: Sequence[Record] = ()) -> str:
-        placings = {
-            BY_TEMPLATE: "registered to a template of dopamine transporter uptake in MNI space by an affine map",
-            BY_ANATOMY: "aligned rigidly with the same person's T1-weighted scan, and followed its warp to MNI space",
-        }
-        sentences = []
-        for note, text in placings.items():
-            count = sum(note in record.notes for record in records)
-            if count:
-                share = "" if count == len(records) else f" ({count} of {len(records)} scans)"
-                sentences.append(f"Reconstructed SPECT scans were {text}{share}.")
-        if sentences:
+        sentences = ["Dopamine transporter SPECT had been reconstructed beforehand."]
+        count = sum(BY_TEMPLATE in record.notes for record in records)
+        if count:
+            share = "" if count == len(records) else f" ({count} of {len(records)} scans)"
+            sentences.append(
+                "Scans were registered to a template in MNI space by an affine map, and the striata were then located "
+                f"by translation alone{share}."
+            )
+        if count or any(BY_ANATOMY in record.notes for record in records):
             sentences.append("No deformation was fitted to the uptake itself.")
-        else:
-            sentences.append("Reconstructed SPECT scans had been spatially normalised beforehand.")
         output = self._output()
         if output != "volume":
             sentences.append("Counts were divided by their mean in an occipital reference region.")

@@ -67,12 +67,16 @@ def read_netts(path: Path) -> Numbers:
 
 
 def only_means(numbers: Numbers) -> Numbers:
-    """Where 3dROIstats wrote several statistics for each region, the means alone. Other tables are not changed."""
+    """3dROIstats' means, without its other statistics or the empty column that some of its layouts have.
+
+    Other tables are not changed.
+    """
     matches = [STATISTIC.fullmatch(name) for name in numbers.columns]
-    kinds = [(match[1] or "") + match[2] for match in matches if match]
+    kinds = [(match[1] or "") + match[2] if match else None for match in matches]
     wanted = next((kind for kind in ("NZMean", "Mean") if kind in kinds), None)
-    if wanted is None or len(kinds) < len(matches) or set(kinds) == {wanted}:
+    others = [column for column, kind in enumerate(kinds) if kind is None]
+    if wanted is None or set(kinds) == {wanted} or not np.isnan(numbers.values[:, others]).all():
         return numbers
     kept = [column for column, kind in enumerate(kinds) if kind == wanted]
-    quality.note(f"Of 3dROIstats' statistics, the {wanted} columns were read.")
+    quality.note(f"Of 3dROIstats' columns, those of the {wanted} were read.")
     return replace(numbers, values=numbers.values[:, kept], columns=tuple(numbers.columns[column] for column in kept))

@@ -58,4 +58,4 @@ def test_striata_that_ventricles_have_pushed_apart_are_found_and_a_lost_putamen_
         by_name = dict(zip(found.meta["names"], found.tolist(), strict=True))
         ratios = np.array([1 + by_name[f"sbr_{name}"] for name in striatum.STRIATAL])
         np.testing.assert_allclose(ratios, means[:6] / means[6], rtol=0.13)
-        assert ("T1-weighted" in Spect().methods([record])) == bool(context)
+        assert ("affine map" in Spect().methods([record])) != bool(context)

@@ -85,6 +85,22 @@ def test_3droistats_gives_its_means(tmp_path, options):
     np.testing.assert_allclose(read(roistats(tmp_path / "a.1D", NOISE, **options))[0], NOISE, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("header", "start"),
+    [
+        ("#File\tSub-brick\n#", "#errts\t{}[?]\n "),
+        ("name\t", "errts_{}[?]\t"),
+        ("name", "errts_{}[?]\t"),
+        ("name", "e{}"),
+    ],
+)
+def test_so_do_its_layouts_for_1d_files_and_for_r(tmp_path, header, start):
+    lines = [[header, *(f"Mean_{region}  " for region in range(1, 7))]]
+    lines += [[start.format(volume), *map(str, row)] for volume, row in enumerate(NOISE)]
+    (tmp_path / "a.1D").write_text("".join("\t".join(line) + "\n" for line in lines))
+    np.testing.assert_allclose(read(tmp_path / "a.1D")[0], NOISE, atol=1e-6)
+
+
 @pytest.mark.parametrize("labels", [None, [1, 2, 3, 4, 5, 6], [3, 8, 20, 21, 47, 90]])
 def test_netts_has_a_row_for_each_region(tmp_path, labels):
     FRAME.T.set_axis(labels or NAMES).to_csv(tmp_path / "a.netts", sep="\t", header=False, index=bool(labels))

@@ -85,14 +85,14 @@ def test_a_wrong_shape_or_order_is_refused(tmp_path):
 def test_r_and_z_are_told_apart_only_where_the_values_prove_it(tmp_path, matrix, scale):
     found, record = read(saved(tmp_path / "a.npy", matrix))
     np.testing.assert_allclose(found, np.nan_to_num(matrix, posinf=0), rtol=1e-6)
-    assert (record.traits.get("matrix values"), record.concerns) == (scale, 0)
+    assert (record.traits.get("scale"), record.concerns) == (scale, 0)
 
 
 def test_real_cohorts_raise_no_alarm_and_agree_with_numpy(data):
     for cohort, view in (("ms", "fa"), ("ms", "rs"), ("lausanne", "fc"), ("lausanne", "sc"), ("development", "fc")):
         paths = data / cohort / pd.read_csv(data / cohort / "cohort.csv")[view][::4]
         records = [read(path)[1] for path in paths]
-        assert len({record.traits.get("matrix values") for record in records}) == 1
+        assert len({record.traits.get("scale") for record in records}) == 1
         assert not any(record.concerns for record in records)
     path = data / "ms" / "connectomes" / "sub-0009_fa.csv"
     np.testing.assert_allclose(extract("matrix", path), np.loadtxt(path, delimiter=","), atol=1e-7)

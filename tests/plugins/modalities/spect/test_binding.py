@@ -1,7 +1,10 @@
+import re
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from tests.plugins.modalities.series.phantoms import touch
 from tests.plugins.modalities.spect import anatomy
 from tests.plugins.modalities.spect.encodings import ENCODINGS, rewritten
 
@@ -106,7 +109,8 @@ def test_the_slab_says_which_side_is_which_and_a_left_deficit_lies_in_its_left_r
     assert np.array(result.meta["background"])[labels > 0].min() > 0.1
     assert record.picture
     assert record.concerns == 0
-    assert [measure.technical for measure in record.measures if "SBR" in measure.name] == [False, False]
+    with_disease = [measure for measure in record.measures if re.search("SBR|striatal|Correlation", measure.name)]
+    assert [measure.technical for measure in with_disease] == [False] * 5
 
 
 def test_a_whole_volume_keeps_the_strength_and_the_side_of_binding_and_not_the_count_level(lopsided, tmp_path):
@@ -183,3 +187,9 @@ def test_reconstructions_are_found_among_other_files(cohort):
 def test_an_export_is_matched_by_its_patient_id(lopsided, tmp_path):
     write_nm(tmp_path / "IM0001", *lopsided, "P-17")
     assert [found.subject for found in Spect.find([tmp_path / "IM0001"])] == ["P-17"]
+
+
+def test_a_converted_scan_is_found_in_a_ppmi_download_with_its_date(tmp_path):
+    names = ["3001/Reconstructed_DaTSCAN/2011-01-20_16_28_47.0/I2/a.nii", "3001/MPRAGE/2011-01-21_09_00_00.0/I3/a.nii"]
+    (found,) = Spect.find(touch(tmp_path, *names))
+    assert (found.subject, str(found.date), found.paths) == ("3001", "2011-01-20", (tmp_path / names[0],))
