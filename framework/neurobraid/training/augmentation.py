@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 import torch
-from monai.data import MetaTensor
+from monai.data import get_track_meta, set_track_meta
 from monai.transforms import Compose
 from torch import Tensor
 
@@ -23,16 +23,20 @@ class _EachVisit:
         self.view, self.transform = view, Compose(list(transforms)).set_random_state(seed % 2**32)
 
     def __call__(self, batch: Tensor) -> Tensor:
+        tracked = get_track_meta()
+        set_track_meta(False)  # Nothing is inverted, so the record of each operation would only take time.
         try:
-            changed = [MetaTensor(self.transform(values.clone())).as_tensor() for values in batch]
+            changed = [torch.as_tensor(self.transform(values)) for values in batch.clone()]
         except RuntimeError as error:
             raise InputError(
                 f'view "{self.view}": "augment" failed on values of shape {tuple(batch.shape[1:])}: '
                 f"{root_cause(error)}. Correct it."
             ) from None
+        finally:
+            set_track_meta(tracked)
         if any(values.shape != batch.shape[1:] for values in changed):
             raise InputError(f'view "{self.view}": "augment" changes the shape. Crop or resize under "transform".')
-        return torch.stack(changed).to(batch)
+        return torch.stack(changed).as_subclass(Tensor).to(batch)
 
 
 def augmentations(
