@@ -46,7 +46,8 @@ else:
         )
         small, large = (np.array(subprocess.check_output(command).split(), dtype=float) for command in commands)
         figures = [f"{seconds:.0f} s, {megabytes:.0f} MB" for seconds, megabytes in (large, small)]
+        growth = "{:.1f} and {:.1f} times".format(*(large / small))
         print(
-            f"| {task} from a {kind}: 10,000 people against 1,000 | {figures[0]} | {figures[1]} | {large[0] / small[0]:.1f} and {large[1] / small[1]:.1f} times |",
+            f"| {task} from a {kind}: 10,000 people against 1,000 | {figures[0]} | {figures[1]} | {growth} |",
             flush=True,
         )

@@ -46,9 +46,8 @@ def new_sites() -> None:
                 if drawn.label.nunique() == 2:
                     rows.append({"site": name, "people": people, **measures(predictor.adapt(drawn), tested)})
     for (name, people), row in pd.DataFrame(rows).groupby(["site", "people"]).mean().iterrows():
-        print(
-            f"| A new site, {name}, adapted on {people} people | {', '.join(f'{key} {value:.3f}' for key, value in row.items())} | | |"
-        )
+        figures = ", ".join(f"{key} {value:.3f}" for key, value in row.items())
+        print(f"| A new site, {name}, adapted on {people} people | {figures} | | |")
     print(f"| Flagged: ABIDE's people at sites left out | {np.mean(flagged):.1%} of {len(flagged)} | | |")
 
 

@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from monai.bundle import load
 from tests.running import infer, read
+
+import neurobraid
 
 RELEASED = sorted(Path(__file__).parent.glob("format*/*"))
 
@@ -49,3 +52,21 @@ def test_a_damaged_file_is_named(copy, name):
     path = copy / "bundle/models" / name
     path.write_bytes(path.read_bytes()[:-40])
     assert f"{name} is" in refusal(copy)
+
+
+def test_a_bundle_whose_reader_has_been_corrected_says_so(copy, monkeypatch, capsys):
+    infer(copy / "bundle", copy / "new.csv", copy / "before")
+    assert "corrected" not in capsys.readouterr().err
+    monkeypatch.setattr("neurobraid_plugins.modalities.matrix.Matrix.version", 99)
+    infer(copy / "bundle", copy / "new.csv", copy / "after")
+    for text in (capsys.readouterr().err, (copy / "after/report.html").read_text()):
+        assert "corrected or changed since" in text
+
+
+@pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
+def test_a_released_bundle_can_be_saved_in_todays_format_and_loaded_by_monai(folder, tmp_path):
+    neurobraid.load(folder / "bundle").save(tmp_path / "bundle")
+    expected = read(folder / "expected.csv").filter(regex="^p_").to_numpy()
+    for place in (folder, tmp_path):
+        module = load("bundle", bundle_dir=place, workflow_type="inference", device="cpu")
+        assert module(module.extract(folder / "new.csv")).detach().numpy() == pytest.approx(expected, rel=2e-3)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -95,8 +96,8 @@ class Study:
 
     def _copy(self, config: StudyConfig) -> Study:
         """What is read belongs to one run, so a study can be run again after its files have changed."""
-        study = object.__new__(type(self))
-        vars(study).update(vars(self), config=config)
+        study = copy(self)
+        study.config = config
         return study
 
     def check_table(self, scratch: Path) -> None:
