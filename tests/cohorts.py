@@ -6,7 +6,12 @@ import pandas as pd
 MATRIX = {"fc": {"modality": "matrix"}}
 RIDGE = {"model": "linear", "baselines": [], "folds": 3}
 """The quickest study."""
-NETWORK = {"model": {"name": "mx_arm", "linear_path": False}, "baselines": [], "folds": 2, "epochs": 2}
+NETWORK = {
+    "model": {"name": "mx_arm", "linear_path": False, "whole_fold": False},
+    "baselines": [],
+    "folds": 2,
+    "epochs": 2,
+}
 
 
 def series_of(random, strength, regions=8, frames=60):

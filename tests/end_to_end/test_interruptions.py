@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from filelock import FileLock
+from tests.plugins.models.folds import visits_of
 from tests.running import QUICK, config, infer, matrix_cohort, matrix_views, train
 
 from neurobraid.contracts import Panels
@@ -104,7 +105,9 @@ def test_a_disk_that_fills_while_curves_are_written_gives_one_line(tmp_path):
         board = Board(tmp_path, {})
         stack.callback(resource.setrlimit, resource.RLIMIT_FSIZE, before)
         resource.setrlimit(resource.RLIMIT_FSIZE, (500, before[1]))
-        board.panels(Panels(pictures={"noise": torch.rand(2, 64, 64)}), 0)
+        board.finish(
+            Panels(pictures={"noise": torch.rand(2, 64, 64)}), visits_of({"x": torch.ones(2, 1)}, [0, 1]), {}, 0
+        )
 
 
 def test_a_finished_run_is_never_replaced_unasked(tmp_path, capsys):
@@ -119,7 +122,7 @@ def test_a_finished_run_is_never_replaced_unasked(tmp_path, capsys):
         infer(run / "bundle", cohort, run)
     with pytest.raises(SystemExit, match="which this run reads"):
         infer(run / "bundle", cohort, run, overwrite=True)
-    np.save(tmp_path / "in" / "a0.npy", np.ones((10, 10)))
+    np.save(tmp_path / "in" / "a0.npy", 2 * np.load(tmp_path / "in" / "a0.npy"))
     with pytest.raises(SystemExit, match="differs in the scans or features"):
         train(cohort, run, **quick)
     assert (run / "predictions.csv").read_bytes() == before

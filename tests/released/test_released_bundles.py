@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from monai.bundle import load
+from tests.cohorts import MATRIX, connectomes
 from tests.running import infer, read
 
 import neurobraid
@@ -70,3 +71,11 @@ def test_a_released_bundle_can_be_saved_in_todays_format_and_loaded_by_monai(fol
     for place in (folder, tmp_path):
         module = load("bundle", bundle_dir=place, workflow_type="inference", device="cpu")
         assert module(module.extract(folder / "new.csv")).detach().numpy() == pytest.approx(expected, rel=2e-3)
+
+
+def test_a_new_study_can_start_from_a_format_1_bundle(copy):
+    model = {"name": "mx_arm", "linear_path": False, "learning_rate": 1e-9}
+    study = neurobraid.Study(connectomes(regions=12), views=MATRIX, model=model, init_from=copy / "bundle", epochs=1)
+    before, after = (dict(each.network.named_parameters()) for each in (neurobraid.load(copy), study.fit()))
+    (name,) = (name for name in before if name.endswith("project.weight"))
+    assert after[name].detach().numpy() == pytest.approx(before[name].detach().numpy(), abs=1e-6)

@@ -86,6 +86,8 @@ class Model(Plugin):
     """Whether the model takes the study's ``covariates``, as one vector view, in place of its views."""
     shareable: ClassVar[bool] = True
     """False for a model whose state is not tensors, or holds patients' own rows. It can only be a baseline."""
+    architecture: ClassVar[tuple[str, ...]] = ()
+    """The settings that decide the shapes of its weights. With ``init_from`` they default to the bundle's."""
     inherits: ClassVar[tuple[str, ...]] = ()
     """As a baseline, the settings that it takes from the study's own model, so that the two compete on equal terms."""
 

@@ -66,11 +66,18 @@ def _variant(name: str, model: Model, losses: Losses, own: Estimator) -> Entry:
     return _entry(replace(own, name=name, model=model, losses=losses, handlers=()), "ablation", description)
 
 
-def read_estimators(config: StudyConfig, problems: Problems) -> list[Entry]:
-    """As far as the config decides them, with the study's own model first. Empty if that has a fault."""
+def read_estimators(config: StudyConfig, problems: Problems, start: Estimator | None = None) -> list[Entry]:
+    """As far as the config decides them, with the study's own model first. Empty if that has a fault.
+
+    ``start`` is the trained estimator of ``init_from``.
+    """
     losses = model = None
     with problems.collecting():
         plugin, settings = named(config.model, '"model"')
+        if start is not None:
+            if start.plugin != plugin:
+                raise InputError(f'"init_from": it holds the model {start.plugin}. Give a {plugin} bundle.')
+            settings = {key: getattr(start.model, key) for key in start.model.architecture} | settings
         model = installed().create(Model, plugin, settings)
         if not model.shareable or model.on_covariates:
             raise InputError(f'"model" is "{plugin}", which cannot go into a bundle. List it under "baselines".')

@@ -103,15 +103,14 @@ class Study:
     def check_table(self, scratch: Path) -> None:
         """The first step: all that is known before any scan is read. Most faults wait in the cohort's problems."""
         config, problems = self.config, Problems()
-        self.scratch, self.entries = scratch, read_estimators(config, problems)
-        own = self.entries[0][0] if self.entries else None
-        with problems.collecting():
-            self.tried = search.candidates(config.search, own.model) if own and config.search else []
+        self.scratch = scratch
         self.start: Bundle | None = None
         with problems.collecting('"init_from"'):
             self.start = load_bundle(config.init_from) if config.init_from else None
-            if own and self.start and self.start.estimator.plugin != own.plugin:
-                raise InputError(f"it holds the model {self.start.estimator.plugin}. Give a {own.plugin} bundle.")
+        self.entries = read_estimators(config, problems, self.start.estimator if self.start else None)
+        own = self.entries[0][0] if self.entries else None
+        with problems.collecting():
+            self.tried = search.candidates(config.search, own.model) if own and config.search else []
         cohort = None
         with problems.collecting():
             cohort = Cohort.read(config.cohort, config.subject, config.exclude, problems, scratch, config.dataset_dir)
