@@ -89,15 +89,17 @@ def cohort(
     finally:
         _say(search.notes)
 
-    join = Join(sheets[0] if sheets else Sheet(subjects_of(found)), within_days, one_visit)
+    finders = {scan.column: scan.modality for scan in found}
+    plugins = {name: modality_class(finder) for name, finder in finders.items() if finder}
+    anatomies = [name for name, plugin in plugins.items() if plugin.is_anatomy]
+    auxiliary = anatomies if not modality and len(anatomies) < len(finders) else []
+    join = Join(sheets[0] if sheets else Sheet(subjects_of(found)), within_days, one_visit, auxiliary)
     join.add(found, search.passed_over)
     join.choose(output.parent, take_first=take_first)
-    finders = {scan.column: scan.modality for scan in found if scan.modality}
-    plugins = {name: modality_class(finder) for name, finder in finders.items()}
-    guided = [name for name, plugin in plugins.items() if plugin.takes_anatomy]
-    for name, plugin in plugins.items():
-        if plugin.is_anatomy:
-            join.pair(name, guided)
+    for name in anatomies:
+        join.pair(name, [guided for guided, plugin in plugins.items() if plugin.takes_anatomy])
+    if not keep_unscanned:
+        join.drop_unaccompanied()
 
     visits = [one for one in join.visits if one.scans or keep_unscanned]
     columns, notes = assemble(join, visits, sheets[1:], output.parent)

@@ -84,12 +84,10 @@ def _model_and_views(columns: Mapping[str, Sequence[str]], modalities: Mapping[s
     anatomies = [name for name, modality in modalities.items() if modality and modality_class(modality).is_anatomy]
     guided = [name for name, modality in modalities.items() if modality and modality_class(modality).takes_anatomy]
     anatomy = max(anatomies, key=len, default=None) if guided else None  # The longer name is "..._nearest".
-    # Scans that guide others are a view themselves only if some visit has nothing else.
+    # Anatomical scans are a view themselves only if some visit has nothing else.
     others = set().union(*(rows for name, rows in filled.items() if name not in anatomies))
     wanted = {
-        name: modality
-        for name, modality in modalities.items()
-        if not (anatomy and name in anatomies and filled[name] <= others)
+        name: modality for name, modality in modalities.items() if not (name in anatomies and filled[name] <= others)
     }
 
     recipes = [
@@ -97,7 +95,8 @@ def _model_and_views(columns: Mapping[str, Sequence[str]], modalities: Mapping[s
         for folder in shipped_bundles().values()
     ]
     recipe = max(recipes, key=lambda recipe: _suitability(recipe, wanted))
-    views, read = {}, {}
+    views: dict[str, dict[str, Any]] = {}
+    read = {}
     for column, modality in wanted.items():
         if _can_read(recipe, modality):
             read[column] = filled[column]

@@ -50,6 +50,8 @@ class Join:
     """The longest time between a visit and its scans."""
     one_visit: bool = False
     """All of a subject's scans are of one visit, whatever their sessions."""
+    auxiliary: Collection[str] = ()
+    """Columns that only accompany the others, as T1 scans do. They are placed last, and their ties stop nothing."""
     visits: list[Visit] = field(default_factory=list)
     strays: list[tuple[Candidate, str]] = field(default_factory=list)
     """Scans with no row, and why."""
@@ -117,15 +119,17 @@ class Join:
                 visits[0].add([scan])
             else:
                 groups[scan.column, scan.visit].append(scan)
-        self._place(subject, visits, groups)
+        self._place(subject, visits, {key: group for key, group in groups.items() if key[0] not in self.auxiliary})
+        main_visits = [list(visit.scans) for visit in visits if visit.scans]
+        self._place(subject, visits, {key: group for key, group in groups.items() if key[0] in self.auxiliary})
         if self.sheet.visits:
             return visits
-        visits = sorted((visit for visit in visits if visit.scans), key=lambda visit: visit.label) or visits
-        if len(visits) > 1 and self.sheet.table:
+        if len(main_visits) > 1 and self.sheet.table:
             self._rules["The sheet's one row is repeated for each visit of"].append(subject)
-        if len(visits) > 1 and len({scan.column for scan in scans}) == sum(len(visit.scans) for visit in visits):
+        columns = [column for own in main_visits for column in own]
+        if len(main_visits) > 1 and len(set(columns)) == len(columns):
             self._rules["No modality is repeated, so --one-visit may be meant, for"].append(subject)
-        return visits
+        return sorted((visit for visit in visits if visit.scans), key=lambda visit: visit.label) or visits
 
     def _place(self, subject: str, visits: list[Visit], groups: dict[tuple[str, str], list[Candidate]]) -> None:
         """Place each column's scans of one session or day: by session, then by date, then by being the only one."""
@@ -228,6 +232,8 @@ class Join:
         for column, cases in ties.items():
             people, (first, tied) = [who for who, _ in cases], cases[0]
             self._rules[f'The first of several "{column}" scans was taken for'] += people
+            if column in self.auxiliary:
+                continue
             problems.append(
                 f'"{column}" has several candidates for {some(people)}. Those of {first} are '
                 f"{some([cell(scan, folder) for scan in tied])}. Choose by a part of the path, with "
@@ -239,8 +245,9 @@ class Join:
     def pair(self, anatomy: str, guided: Collection[str]) -> None:
         """Give each visit that has a scan in a ``guided`` column the person's nearest scan of the column ``anatomy``.
 
-        A scan that is alone in a visit within ``within_days`` moves over. Any other is from another time, so it is
-        fit only to guide registration: it goes in the column ``{anatomy}_nearest``, which then holds every visit's.
+        A scan that is alone in its visit moves over, if it is within ``within_days``, or if there are no dates and no
+        third visit. Any other is from another time, so it is fit only to guide registration: it goes in the column
+        ``{anatomy}_nearest``, which then holds every visit's.
         """
         visits_of = defaultdict(list)
         scans_of: dict[str, list[Candidate]] = defaultdict(list)
@@ -261,7 +268,8 @@ class Join:
             nearest = scans_of[subject][gaps.index(min(gaps))]
             case = f"{subject} {visit.label}".rstrip() + (f" ({min(gaps):,} days)" if min(gaps) < NEVER else "")
             donor = next((one for one in visits_of[subject] if one.scans == {anatomy: [nearest]}), None)
-            if donor and min(gaps) <= self.within_days:
+            is_only_visit = min(gaps) == NEVER and len(visits_of[subject]) == 2 and not self.sheet.visits
+            if donor and (min(gaps) <= self.within_days or is_only_visit):
                 visit.scans[anatomy] = donor.scans.pop(anatomy)
                 if self.sheet.images or not self.sheet.visits:  # The scan was all that there was of that visit.
                     self.visits = [one for one in self.visits if one is not donor]
@@ -275,6 +283,18 @@ class Join:
                 visit.scans[f"{anatomy}_nearest"] = [scan]
             used = {scan.paths for _, scan in borrowed}
             self.strays = [(scan, why) for scan, why in self.strays if scan.paths not in used]
+
+    def drop_unaccompanied(self) -> None:
+        """Leave out the visits that have only ``auxiliary`` scans. Those that no visit borrows become strays."""
+        alone = [visit for visit in self.visits if visit.scans and all(name in self.auxiliary for name in visit.scans)]
+        unused = [scans[0] for visit in alone for scans in visit.scans.values()]
+        dropped = set(map(id, alone))
+        self.visits = [visit for visit in self.visits if id(visit) not in dropped]
+        used = {scans[0].paths for visit in self.visits for scans in visit.scans.values()}
+        for scan in unused:
+            if scan.paths not in used:
+                remedy = f"to keep it, give --modality {scan.modality}"
+                self.strays.append((scan, f"the visit has only {scan.column} ({remedy})"))
 
     def row(self, visit: Visit) -> int:
         """The sheet's row for a visit. Where each scan has a row, it is that of the visit's first scan."""

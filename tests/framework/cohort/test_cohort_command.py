@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from neurobraid.cli import app
@@ -317,3 +319,35 @@ def test_visits_and_people_with_no_label_are_kept_from_the_study_and_counted():
     study = yaml.safe_load(Path("cohort.yaml").read_text())
     assert (study["positive"], study["exclude"]) == ("AD", ["007"])
     assert len(run("--keep-unlabelled --overwrite")[0]) == 4
+
+
+dates = st.none() | st.dates(date(2020, 1, 1), date(2020, 12, 31))
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(
+    st.lists(dates, min_size=1, max_size=3),
+    st.booleans(),
+    st.lists(
+        st.tuples(st.sampled_from(["pet", "bold"]), st.sampled_from(["", "1", "2"]), dates),
+        unique_by=lambda scan: scan[:2],
+    ),
+)
+def test_every_scan_is_joined_once_or_listed_and_none_joins_a_far_date(days, named, scans):
+    labels = ["1", "2", "3"][: len(days)] if named or len(days) > 1 else None
+    scans = [(column, session or (f"{day:%Y%m%d}" if day else ""), day) for column, session, day in scans]
+    _, join = joined(Sheet(["a"] * len(days), labels, days), *scans, within_days=30)
+    placed = [(visit, scan) for visit in join.visits for found in visit.scans.values() for scan in found]
+    accounted = [scan for _, scan in placed] + [scan for scan, _ in join.strays]
+    assert sorted((scan.column, scan.visit) for scan in accounted) == sorted(scan[:2] for scan in scans)
+    assert all(abs((scan.day - days[visit.row]).days) <= 30 for visit, scan in placed if scan.day and days[visit.row])
+
+
+def test_t1_scans_guide_other_scans_and_change_no_row_unless_they_are_asked_for():
+    t1 = ["scans/sub-a_ses-mr_run-1_T1w.nii", "scans/sub-a_ses-mr_run-2_T1w.nii", "scans/sub-b_T1w.nii"]
+    lay_out("subject\na\nb\n", *t1, *matrices("a_ses-1"), "scans/sub-a_ses-20200101_pet.nii")
+    (row,), said = run()
+    assert (row["visit"], bool(row["matrix"] and row["pet"]), row["t1"]) == ("1", True, t1[0])
+    assert yaml.safe_load(Path("cohort.yaml").read_text())["views"]["pet"]["anatomy"] == "t1"
+    assert said.splitlines()[-1] == "  1 because the visit has only t1 (to keep it, give --modality t1): b."
+    assert [row["t1"] for row in run("--modality t1 --prefer run-2 --overwrite")[0]] == t1[1:]
