@@ -62,6 +62,7 @@ DESIGNS = (
     Design("regression", (100,), repeats=2, visits=2),
     Design("survival", (60,)),
     Design("survival", (100,), repeats=2, folds=10),
+    Design("classification", (90, 10), folds=10),
     Design("classification", (60, 60), folds=3, tested_folds=1),
     Design("classification", (50, 50), sites=2),
     Design("regression", (100,), sites=10),

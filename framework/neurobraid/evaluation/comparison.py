@@ -23,7 +23,7 @@ def compare(own: Predictions, other: Predictions) -> dict[str, Any]:
     values = [float(getattr(one, own.main)[0]) for one in shared]
     error = own.influence_error(own.influence - other.influence)
     comparison: dict[str, Any] = {"people": own.people, "own": number(values[0]), "other": number(values[1])}
-    comparison |= _tested(values[0] - values[1], error, own.influence_degrees)
+    comparison |= _tested(values[0] - values[1], error, own.degrees)
     comparison["within_sites"] = None
     if own.within_sites is not None and other.within_sites is not None:
         difference = own.within_sites - other.within_sites

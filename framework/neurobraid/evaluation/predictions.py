@@ -221,18 +221,12 @@ class Predictions(ABC):
 
     @cached_property
     def degrees(self) -> float:
-        """Welch and Satterthwaite's degrees of freedom, for groups of equal spread."""
-        return self._degrees(means=1)
+        """Welch and Satterthwaite's degrees of freedom, for groups of equal spread.
 
-    @cached_property
-    def influence_degrees(self) -> float:
-        """Likewise for ``influence``, which is measured from each block's own mean."""
-        return self._degrees(means=len(self.main_blocks) / len(self.repeats))
-
-    def _degrees(self, means: float) -> float:
+        The overlap of training sets divides them as it multiplies the variance: it leaves fewer independent people.
+        """
         sizes = self.sizes.clip(2)
-        free = np.maximum(sizes - means, (sizes - 1) / 2)
-        return float(np.sum(1 / sizes) ** 2 / np.sum(1 / (sizes**2 * free)))
+        return float(np.sum(1 / sizes) ** 2 / np.sum(1 / (sizes**2 * (sizes - 1)))) / self.overlap
 
     def error(self, values: np.ndarray) -> np.ndarray:
         """The standard error of a measure, allowing for the overlap of training sets. NaN with too few people."""
@@ -263,7 +257,7 @@ class Predictions(ABC):
         values, scale = getattr(self, name), self.metrics[name].scale
         is_main = name == self.main or (name == f"pooled_{self.main}" and not self.by_fold)
         if is_main and self.influence_error(self.influence) > 0:
-            ends = bounds(values[0], self.influence_error(self.influence), scale, self.influence_degrees)
+            ends = bounds(values[0], self.influence_error(self.influence), scale, self.degrees)
             return estimate(values[0], *ends)
         return self.interval(values, scale, self.people_behind(name))
 

@@ -70,7 +70,7 @@ def _on_new_cohort(metrics: Metrics) -> Iterator[str]:
 
 def _on_rivals(metrics: Metrics) -> Iterator[str]:
     models, comparisons = metrics["models"], metrics["comparisons"]
-    own_views = models[metrics["model"]]["scored_on"]
+    own = models[metrics["model"]]
     others = {name: one for name, one in comparisons.items() if one["other"] is not None}
 
     def with_figures(names: list[str]) -> str:
@@ -86,15 +86,16 @@ def _on_rivals(metrics: Metrics) -> Iterator[str]:
         noun = "ablations" if parts[1:] else "ablation"
         yield f"The whole model is not shown to be better than its {noun} {with_figures(parts)}."
 
-    best = metrics["best_baseline"]
-    if best in unbeaten and metrics["outcome"] in ("no_better", "worse"):
-        views = models[best]["scored_on"]
-        if set(views) < set(own_views):
-            extra = [view for view in own_views if view not in views]
-            yield (
-                f"Reading {listed(extra)} adds nothing that these data can show to {listed(views)} alone "
-                f"({evidence(metrics, others[best])})."
-            )
+    baselines = [name for name in unbeaten if models[name]["role"] == "baseline"]
+    fewer = [name for name in baselines if set(models[name]["scored_on"]) < set(own["scored_on"])]
+    if fewer and metrics["outcome"] not in ("chance", "undecided"):
+        name = min(fewer, key=lambda name: (others[name]["people"] < own["people"], advantage(metrics, others[name])))
+        views = models[name]["scored_on"]
+        extra = [view for view in own["scored_on"] if view not in views]
+        yield (
+            f"Reading {listed(extra)} adds nothing that these data can show to {listed(views)} alone "
+            f"({evidence(metrics, others[name])})."
+        )
 
 
 def _on_confounds(metrics: Metrics) -> Iterator[str]:

@@ -100,13 +100,15 @@ def _comparisons(result: Result) -> dict[str, Any]:
 
 
 def _added_value(result: Result) -> dict[str, Any] | None:
-    """The views and the covariates together, less the covariates alone."""
+    """The views and the covariates together, less the covariates alone. The model may read the covariates itself."""
     rows = [row for row in result.rows if row.name in result.tested_models]
-    both = next((row.name for row in rows if row.role == "addition"), None)
-    alone = next((row.name for row in rows if tuple(row.scored_on) == ("covariates",)), None)
-    if both is None or alone is None:
+    alone = next((row for row in rows[1:] if tuple(row.scored_on) == ("covariates",)), None)
+    if alone is None:
         return None
-    return {"with": both, "without": alone} | compare(result.scored(both), result.scored(alone))
+    both = next((row for row in rows if row.role == "addition"), None if alone.needs_more else rows[0])
+    if both is None:
+        return None
+    return {"with": both.name, "without": alone.name} | compare(result.scored(both.name), result.scored(alone.name))
 
 
 def _permutation(result: Result) -> dict[str, Any] | None:

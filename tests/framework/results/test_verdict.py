@@ -148,6 +148,15 @@ def test_the_verdict_says_what_imaging_adds_to_the_covariates(task, strength, wo
     assert metrics["added_value"]["difference"]["value"] == pytest.approx(both - alone)
 
 
+@pytest.mark.parametrize(("needs_more", "row"), [(False, "braid"), (True, None)])
+def test_a_model_that_reads_the_covariates_itself_is_set_against_them(needs_more, row):
+    result = study("survival", strengths={"braid": 1, "covariates": 1})
+    added = with_rows(result, covariates={"scored_on": ("covariates",), "needs_more": needs_more}).metrics[
+        "added_value"
+    ]
+    assert (added and added["with"]) == row
+
+
 def test_views_that_add_nothing_to_one_table_are_named():
     result = study("survival", strengths={"braid": 1.2, "ridge": 1.2})
     result = with_rows(result, braid={"scored_on": ("mri", "clinical")}, ridge={"scored_on": ("clinical",)})
