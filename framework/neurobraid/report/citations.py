@@ -37,7 +37,7 @@ def cite(paragraphs: Sequence[str], entries: Mapping[str, str]) -> tuple[list[st
 def reference(entry: str) -> str:
     """A BibTeX entry as a line of a reference list."""
     fields = _fields(entry)
-    source = [fields.get(name) for name in ("journal", "booktitle", "volume", "pages")]
+    source = [fields.get(name) for name in ("journal", "booktitle", "publisher", "howpublished", "volume", "pages")]
     parts = [_authors_and_year(entry), fields.get("title"), ", ".join(filter(None, source))]
     line = " ".join(f"{part.rstrip('.')}." for part in parts if part)
     return f"{line} doi:{fields['doi']}" if "doi" in fields else line

@@ -37,7 +37,7 @@ from neurobraid.report.rankings import SHOWN, Ranking, fold_maps
 if TYPE_CHECKING:
     from neurobraid.results.result import Result
 
-EDGES = 30
+EDGES = 20
 """On a glass brain."""
 SCATTERED_VISITS = 3000
 SIGN_COLOURS = {1: RAISES, -1: LOWERS, 0: GREY}
@@ -79,7 +79,7 @@ def _key(signs: Iterable[int], words: _Words) -> list[tuple[Any, str]]:
 def _top_edges(edges: Ranking, regions: int, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Their regions (N, 2), their signs, and line widths that show their effects."""
     best = edges.table.head(count)
-    widths = 0.5 + 2.5 * best["effect"].to_numpy() / (best["effect"].max() or 1)
+    widths = 0.3 + 2 * best["effect"].to_numpy() / (best["effect"].max() or 1)
     return np.column_stack(np.triu_indices(regions, 1))[best.index], edges.signs[:count], widths
 
 
@@ -205,7 +205,7 @@ def _saliency(gallery: Gallery, result: Result, view: str, words: _Words) -> Mar
     if shape.regions:
         regions = anatomy.left_on_left(shape.regions["labels"], shape)
         for region in np.unique(regions[regions > 0]):
-            axes.contour(regions == region, [0.5], colors="#56b4e9", linewidths=0.7)
+            axes.contour(regions == region, [0.5], colors=LOWERS, linewidths=0.8)
         caption += ". Blue lines outline the named regions"
     axes.set_axis_off()
     _mark_sides(axes, anatomy.side_marks(shape), "white")

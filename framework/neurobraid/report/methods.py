@@ -33,8 +33,10 @@ CALIBRATIONS = {
 
 def methods(gallery: Gallery, result: Result) -> list[Markup]:
     """The section's blocks. It also writes ``methods.txt`` and ``references.bib``."""
-    sections = _data(result), _models(result), _validation(result), _statistics(result)
-    paragraphs, cited = citations.cite([" ".join(filter(None, some)) for some in sections], result.citations)
+    views = [_view(result, name) for name in result.views]
+    sections = _people(result), *views, _model(result), _rivals(result), _validation(result), _statistics(result)
+    prose = [" ".join(filter(None, sentences)) for sentences in sections]
+    paragraphs, cited = citations.cite(list(filter(None, prose)), result.citations)
     references = sorted(map(citations.reference, cited.values()), key=str.casefold)
     write_text(gallery.folder / "methods.txt", "\n\n".join([*paragraphs, "References", "\n".join(references)]) + "\n")
     write_text(gallery.folder / "references.bib", "\n\n".join(cited.values()) + "\n")
@@ -59,7 +61,7 @@ def _quoted(names: Any) -> str:
     return listed(f'"{name}"' for name in names)
 
 
-def _data(result: Result) -> Iterator[str]:
+def _people(result: Result) -> Iterator[str]:
     cohort, sites, task = result.metrics["cohort"], result.visits["site"].nunique(), result.task
     visits = f" with {counted(cohort['visits'], 'visit')}" if cohort["visits"] > cohort["people"] else ""
     origin = f" from {sites} sites" if sites > 1 else ""
@@ -72,8 +74,8 @@ def _data(result: Result) -> Iterator[str]:
         yield f'The outcome was "{label}"{kind} ({makeup(cohort)}).'
     if result.excluded:
         yield f"That was after excluding {counted(len(set(result.excluded)), 'person')}."
-    for name in result.views:
-        yield from _view(result, name)
+    if len(result.covariates.columns):
+        yield f"The covariates were {listed(map(_words, result.covariates), 40)}."
 
 
 def _view(result: Result, name: str) -> Iterator[str]:
@@ -86,9 +88,9 @@ def _view(result: Result, name: str) -> Iterator[str]:
         Kind.VECTOR: f"a set of {counted(shape.size[0], 'feature')}",
     }
     yield f'The input "{name}" was {forms[shape.kind]}.'
-    yield result.methods.get(name, "")
     if shape.kind is not Kind.VOLUME:
         yield from _atlas(result, name)
+    yield result.methods.get(name, "")
     lacking = int((~present).sum())
     if lacking:
         yield f"This input was missing in {counted(lacking, 'visit')}, which {'were' if lacking > 1 else 'was'} kept."
@@ -108,46 +110,53 @@ def _atlas(result: Result, view: str) -> Iterator[str]:
             yield f"Its regions came from {listed(dict.fromkeys(names))}."
 
 
-def _models(result: Result) -> Iterator[str]:
+def _model(result: Result) -> Iterator[str]:
     own = result.rows[0]
-    yield from result.model_methods or [own.methods or f"Our model was {_clause(own.description)}."]
+    yield from result.model_methods or [f"The model was {_clause(own.description)}."]
+    if any(insight.facts.get("epochs") for insight in result.insights):
+        yield from _training(result)
     teachers = [view for view in result.views if view not in own.scored_on]
     if teachers:
-        yield f"At test time it read only {_quoted(own.scored_on)}; {_quoted(teachers)} served in training alone."
-    if any(insight.facts.get("epochs") for insight in result.insights):
-        yield _training(result.settings)
-    inputs: dict[str, list[str]] = {}
-    for row in result.rows:
+        yield f"At test time the model read only {_quoted(own.scored_on)}; {_quoted(teachers)} served in training alone."
+
+
+def _training(result: Result) -> Iterator[str]:
+    given, optimiser = result.settings.get("optimizer"), "AdamW [@loshchilov2019]"
+    if given:
+        target = given.get("_target_", "") if isinstance(given, Mapping) else str(given)
+        optimiser = next(iter(re.findall(r"(?:^|\.)([A-Z]\w+)", target)), "one that we supplied")
+    yield f"The optimiser was {optimiser}."
+    losses = []
+    for name, loss in result.settings.get("losses", {}).items():
+        weight = loss.get("weight", 1) if isinstance(loss, Mapping) else loss
+        if weight:
+            losses.append(f"the {_words(name)} loss (weight {weight:g})")
+    if losses:
+        yield f"It minimised {'the sum of ' if len(losses) > 1 else ''}{listed(losses)}."
+    if len(losses) > 1 and len(result.views) == 1:
+        yield "As there was one input, any loss that compares two inputs was 0."
+    if result.settings.get("init_from"):
+        yield "Training started from the weights of an earlier model."
+
+
+def _rivals(result: Result) -> Iterator[str]:
+    tested = [row for row in result.rows if row.name in result.metrics["models"]]
+    inputs: dict[str, list[tuple[str, ...]]] = {}
+    for row in tested:
         if row.role == "baseline":
-            reads = "the covariates" if row.scored_on == ("covariates",) else _quoted(row.scored_on)
-            inputs.setdefault(_clause(row.description), []).append(reads)
+            inputs.setdefault(_clause(row.description), []).append(row.scored_on)
     if inputs:
-        rivals = [f"{kind} (on {'; on '.join(reads)})" for kind, reads in inputs.items()]
-        yield f"On the same folds, we compared it with {'; with '.join(rivals)}."
-    if len(result.covariates.columns):
-        yield f"The covariates were {listed(map(_words, result.covariates), 40)}."
-    ablations = sum(row.role == "ablation" for row in result.rows)
+        yield "Baselines were fitted and tested on the same folds."
+    for number, (kind, sets) in enumerate(inputs.items()):
+        yield f"{'Another' if number else 'One'} was {kind}."
+        fits = [f"to {_quoted(views)} together" if len(views) > 1 else f"to {_quoted(views)}" for views in sets]
+        if sets != [("covariates",)] and len(result.views) > 1:
+            yield f"It was fitted {listed(fits)}."
+    ablations = sum(row.role == "ablation" for row in tested)
     if ablations:
         yield f"We also scored {counted(ablations, 'ablation')} of the model."
-
-
-def _training(settings: Mapping[str, Any]) -> str:
-    weights = {
-        name: one.get("weight", 1) if isinstance(one, Mapping) else one
-        for name, one in settings.get("losses", {}).items()
-    }
-    losses = [f"the {_words(name)} loss (weight {weight:g})" for name, weight in weights.items() if weight]
-    optimiser = "AdamW [@loshchilov2019]"
-    if settings.get("optimizer"):
-        given = settings["optimizer"]
-        target = given.get("_target_", "") if isinstance(given, Mapping) else str(given)
-        optimiser = next(iter(re.findall(r"(?:^|\.)([A-Z]\w+)", target)), "an optimiser of our choice")
-    sentence = f"The network was trained with {optimiser}"
-    if losses:
-        sentence += f" on {listed(losses)}"
-    if settings.get("init_from"):
-        sentence += ", starting from the weights of an earlier model"
-    return f"{sentence}."
+    if result.metrics["added_value"]:
+        yield "To measure added value, the inputs with the covariates were compared with the covariates alone."
 
 
 def _validation(result: Result) -> Iterator[str]:

@@ -112,15 +112,16 @@ def _weights(gallery: Gallery, result: Result) -> Iterator[Markup]:
         shares = np.nan_to_num(np.stack(list(rows.values()))).reshape(len(rows), -1)
         axes, columns = canvas(min(9, max(2, 0.9 + 0.26 * len(rows)))), shares.shape[1]
         picture = axes.pcolormesh(np.arange(columns + 1) + 0.5, np.arange(len(rows) + 1) - 0.5, shares, cmap="Blues")
-        picture.set(clim=(0, shares.max() or 1), edgecolor="white", linewidth=0.5)
+        top = max(shares.max(), min(1, 2 / columns))  # Equal shares are then a middle shade.
+        picture.set(clim=(0, top), edgecolor="white", linewidth=0.5)
         if columns <= 4:
             for (row, column), share in np.ndenumerate(shares):
-                ink = "white" if share > 0.6 * shares.max() else INK
+                ink = "white" if share > 0.6 * top else INK
                 axes.text(column + 1, row, f"{share:.2f}", ha="center", va="center", color=ink)
-        colour_key([axes], "Blues", shares.max() or 1, "Share")
+        colour_key([axes], "Blues", top, "Share")
         axes.set_yticks(range(len(rows)), [label(name, 20) for name in rows])
         axes.set(xticks=range(1, columns + 1, 1 + columns // 9), ylim=(len(rows) - 0.5, -0.5), frame_on=False)
-        axes.set_xlabel(label(title.rpartition("/")[2], 36))
+        axes.set_xlabel(f"{label(title.partition('/')[0], 24)}, by number")
         axes.tick_params(length=0)
         yield gallery.figure(f"weights-{title}", axes, _heading(title), f"In the model for {_fold(result, insight)}.")
 
