@@ -25,6 +25,7 @@ from neurobraid.report.plotting import (
     legend,
     line,
     panes,
+    two_lines,
 )
 from neurobraid.results.wording import p_value
 
@@ -288,7 +289,7 @@ def _forest(gallery: Gallery, result: Result) -> Iterator[Markup]:
     rows = {name: row for name, row in result.metrics["models"].items() if row[key]["value"] is not None}
     if len(rows) < 2:
         return
-    axes, entries = canvas(max(2.4, 1.2 + 0.28 * len(rows))), {}
+    axes, entries = canvas(max(2.4, 1.2 + 0.32 * len(rows))), {}
     for place, row in enumerate(rows.values()):
         found, number = row[key], list(ROLES).index(row["role"])
         if found["low"] is not None:
@@ -298,7 +299,7 @@ def _forest(gallery: Gallery, result: Result) -> Iterator[Markup]:
     axes.axvline(next(iter(rows.values()))[key]["value"], color=colour(0), linewidth=0.8, linestyle=":")
     if result.metrics["association"]["key"] == key:
         axes.axvline(result.metrics["association"]["chance"], color=FAINT, linewidth=1)
-    names = [f"{label(name, 24)} †" if row["needs_more"] else label(name, 24) for name, row in rows.items()]
+    names = [f"{two_lines(name)} †" if row["needs_more"] else two_lines(name) for name, row in rows.items()]
     axes.set_yticks(range(len(rows)), names)
     about = result.metrics["measures"][key]
     axes.set(xlabel=about["title"], ylim=(len(rows) - 0.5, -0.5))

@@ -19,6 +19,7 @@ from neurobraid.results.wording import counted, listed
 if TYPE_CHECKING:
     from neurobraid.results.result import Result
 
+NAMED_FEATURES = 20
 ATLASES = {
     **{f"schaefer{size}": f"Schaefer's atlas of {size} cortical parcels [@schaefer2018]" for size in (100, 200, 400)},
     "cerebra": "the CerebrA atlas [@manera2020]",
@@ -75,7 +76,7 @@ def _people(result: Result) -> Iterator[str]:
     if result.excluded:
         yield f"That was after excluding {counted(len(set(result.excluded)), 'person')}."
     if len(result.covariates.columns):
-        yield f"The covariates were {listed(map(_words, result.covariates), 40)}."
+        yield f"As covariates we used {listed(map(_words, result.covariates), 40)}."
 
 
 def _view(result: Result, name: str) -> Iterator[str]:
@@ -88,6 +89,9 @@ def _view(result: Result, name: str) -> Iterator[str]:
         Kind.VECTOR: f"a set of {counted(shape.size[0], 'feature')}",
     }
     yield f'The input "{name}" was {forms[shape.kind]}.'
+    columns = dict.fromkeys(_words(feature.partition("=")[0]) for feature in shape.names)
+    if shape.kind is Kind.VECTOR and 0 < len(columns) <= NAMED_FEATURES:
+        yield f"It held {listed(columns, NAMED_FEATURES)}."
     if shape.kind is not Kind.VOLUME:
         yield from _atlas(result, name)
     yield result.methods.get(name, "")
@@ -117,7 +121,7 @@ def _model(result: Result) -> Iterator[str]:
         yield from _training(result)
     teachers = [view for view in result.views if view not in own.scored_on]
     if teachers:
-        yield f"At test time the model read only {_quoted(own.scored_on)}; {_quoted(teachers)} served in training alone."
+        yield f"For testing, the model read only {_quoted(own.scored_on)}; {_quoted(teachers)} served only to train."
 
 
 def _training(result: Result) -> Iterator[str]:
@@ -177,6 +181,8 @@ def _validation(result: Result) -> Iterator[str]:
         confounds = listed(map(_words, given["confounds"]))
         yield f"The effect of {confounds} was regressed out of every input, with weights from the training people."
     yield f"{CALIBRATIONS[metrics['task']]}, within each training fold."
+    if "gap" in result.predictions:
+        yield "The trend of the gap between predicted and true values was fitted there too, and removed [@smith2019]."
     point = metrics["operating_point"]
     if point:
         yield f"The threshold was chosen on held-out training people, for a {point['measure']} of {point['target']:g}."

@@ -84,7 +84,9 @@ def _estimate(metrics: _Metrics, row: _Metrics, key: str) -> Cell:
 def _model(metrics: _Metrics, name: str) -> Cell:
     row = metrics["models"][name]
     look = "text own" if name == metrics["model"] else "text"
-    return Cell(f"{name} †" if row["needs_more"] else name, row["role"], {"": name, "role": row["role"]}, look)
+    return Cell(
+        f"{name}\N{NO-BREAK SPACE}†" if row["needs_more"] else name, row["role"], {"": name, "role": row["role"]}, look
+    )
 
 
 def _reading(metrics: _Metrics) -> str:

@@ -25,6 +25,8 @@ LIBRARIES = (
 LOCAL = ("title", "cohort", "output_dir", "cache_dir", "exclude")
 """Settings that say where things are, or who was left out, and not what was done."""
 EMPTY: tuple[Any, ...] = (None, [], (), {})
+LISTED_ITEMS = 40
+"""Of a list, such as a view's columns. The bundle holds them all."""
 OPEN_ITEMS = {
     "3 to 6": "The rationale and objectives, the source of the data, the setting and who was eligible",
     "8": "How the outcome was defined, and whether those who judged it were blind to the scans",
@@ -88,7 +90,8 @@ def _spelt(value: Any) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key}: {_spelt(one)}" for key, one in value.items() if one not in EMPTY) + "}"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_spelt, value))}]"
+        more = f" and {len(value) - LISTED_ITEMS:,} more" if len(value) > LISTED_ITEMS else ""
+        return f"[{', '.join(map(_spelt, value[:LISTED_ITEMS]))}{more}]"
     if isinstance(value, str | PurePath):
         path = PureWindowsPath(value)  # It reads both kinds of slash.
         return path.name if path.root or isinstance(value, PurePath) or str(value).startswith("~") else str(value)

@@ -60,7 +60,7 @@ def score_words(task: str, classes: Sequence[str], label: str) -> dict[str, str]
     if task == "classification":
         return {"score": "log-odds", "raises": f"speaks for {classes[-1]}", "lowers": f"speaks against {classes[-1]}"}
     if task == "regression":
-        return {"score": f"predicted {label}", "raises": f"raises {label}", "lowers": f"lowers {label}"}
+        return {"score": f"predicted {label}", "raises": "raises the prediction", "lowers": "lowers the prediction"}
     return {"score": "log hazard", "raises": "raises the risk", "lowers": "lowers the risk"}
 
 

@@ -19,7 +19,7 @@ LINES = 2000
 """Visits that are listed."""
 VALIDATED = {
     "classification": {"sensitivity": "a sensitivity", "specificity": "a specificity", "auc": "an AUC"},
-    "regression": {"mae": "a mean absolute error", "coverage": "a share of people inside their intervals"},
+    "regression": {"mae": "a mean absolute error", "coverage": "an interval coverage"},
     "survival": {"c_index": "a C-index"},
 }
 """The measures of the cross-validation that go beside a prediction."""
@@ -86,12 +86,12 @@ def _validated(scoring: Scoring) -> Iterator[Markup]:
     yield pages.part("bullets", [scoring.internal["verdict"], *scoring.internal["cautions"]], "note")
 
 
-def _label(row: _Row) -> str:
+def _label(row: _Row, places: int = 0) -> str:
     """The true outcome in words; empty where it is unknown."""
     label = row.get("label")
     if pd.isna(label):
         return ""
-    text = label if isinstance(label, str) else f"{label:g}"
+    text = label if isinstance(label, str) else cells.rounded(label, 0 if "event" in row and label % 1 == 0 else places)
     if text and "event" in row:
         text += ", with the event" if row["event"] in (1, "1") else ", censored"
     return text
@@ -119,7 +119,7 @@ def _call(scoring: Scoring, number: int, row: _Row, places: int) -> dict[str, st
         return call | ({"Corrected gap": cells.rounded(row["gap"], places, signed=True)} if "gap" in row else {})
     return {
         f"Predicted median {scoring.label}": _median_time(scoring, number),
-        "Risk": cells.rounded(row["predicted"], 2),
+        "Risk, as a log hazard": cells.rounded(row["predicted"], 2),
     }
 
 
@@ -131,7 +131,7 @@ def _card(scoring: Scoring, number: int, row: _Row) -> dict[str, Any]:
     return {
         "number": number,
         "who": _who(row),
-        "label": _label(row),
+        "label": _label(row, _places(scoring)),
         "call": _call(scoring, number, row, _places(scoring)),
         "rival": patient.too_close(scoring, row),
         "predicted": row["predicted"],
@@ -152,7 +152,7 @@ def _listing(scoring: Scoring, rows: list[Any], order: list[int]) -> Markup:
             remarks.append("The bundle was trained on it.")
         line = {"Subject": who, **{name: text if name == "Predicted" else Cell(text) for name, text in call.items()}}
         if labelled:
-            line["Label"] = _label(row)
+            line["Label"] = _label(row, places)
         lines.append(line | {"Flags": Cell(" ".join(remarks), look="text bad" if scoring.flags[number] else "text")})
     about = "Flagged visits come first."
     if len(rows) > LINES:
