@@ -40,11 +40,13 @@ class Resampling:
     ) -> None:
         self.visits, self.trained_on = visits, trained_on
         strata = visits["label"].to_numpy() if by_class else np.zeros(len(visits))
-        memberships = pd.get_dummies(strata).groupby(visits["subject"].to_numpy()).any()
-        self.people = memberships.index
+        person, self.people = pd.factorize(visits["subject"], sort=True)
+        label, labels = pd.factorize(strata, sort=True)
+        memberships = np.zeros((len(self.people), len(labels)), dtype=bool)
+        memberships[person, label] = True
         self.resamples = min(resamples, max(FEWEST_RESAMPLES, CELLS // len(visits)))
         self.counts = np.ones((len(self.people), 1 + self.resamples))
-        stratum_of = np.unique(memberships.to_numpy(), axis=0, return_inverse=True)[1].ravel()
+        stratum_of = np.unique(memberships, axis=0, return_inverse=True)[1].ravel()
         generator = np.random.default_rng(0)
         for stratum in np.unique(stratum_of):
             members = np.flatnonzero(stratum_of == stratum)

@@ -155,10 +155,11 @@ def unconfirmed(comparison: Metrics) -> str:
 
 
 def added_value_sentence(metrics: Metrics) -> str:
-    """What the views add to the covariates."""
+    """What the views add to the covariates. A gain is credited to them by name, as not every view need be a scan."""
     test = metrics["added_value"]
+    views = metrics["models"][metrics["model"]]["scored_on"]
     claim = {
-        1: "Imaging adds to the covariates",
+        1: f"Reading {listed(views)} adds to the covariates",
         0: "Imaging adds nothing to the covariates that these data can show",
         -1: "Imaging adds nothing to the covariates, and makes the result worse",
     }[test["direction"]]

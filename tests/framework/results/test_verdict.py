@@ -139,7 +139,7 @@ def test_a_row_that_needs_more_is_not_the_best_baseline_but_is_mentioned():
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize(("strength", "words"), [(1, "Imaging adds nothing"), (4, "Imaging adds to the covariates")])
+@pytest.mark.parametrize(("strength", "words"), [(1, "Imaging adds nothing"), (4, "pet adds to the covariates")])
 def test_the_verdict_says_what_imaging_adds_to_the_covariates(task, strength, words):
     result = study(task, 300, {"braid": 1, "covariates": 1, "both": strength})
     metrics = with_rows(result, covariates={"scored_on": ("covariates",)}, both={"role": "addition"}).metrics
