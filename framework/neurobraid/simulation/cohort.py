@@ -19,9 +19,9 @@ SITE_GAINS = {"north": 1.0, "south": 1.1}
 MISSING = {"bold": 0.1, "asl": 0.25}
 """The share of people who lack each scan. Everyone has PET."""
 REPETITION_TIME_S = 2.0
-SEVERITY_SD = 0.5
+SEVERITY_SD = 0.45
 """Within each diagnosis, whose means are 0 and 1. The two overlap, as they do in a clinic."""
-VISIBILITY = {"pet": 0.6, "bold": 1.6, "asl": 1.8}
+VISIBILITY = {"pet": 0.9, "bold": 1.8, "asl": 2.0}
 """How clearly each view shows the severity. The main view is the faintest, so that the others can teach it."""
 
 

@@ -33,12 +33,10 @@ class ImageSettings(Model):
     """Start ResNet18 from ImageNet weights, which are downloaded once."""
     encoder_weights: Path | None = None
     """Those weights as a local safetensors file, for a machine with no network."""
-    encoder_pixels: int | None = Field(None, ge=32, le=1024)
-    """The side to which images are resized. By default 64, or 128 for larger ones and a fixed encoder."""
-    encoder_stages: int = Field(2, ge=1, le=4)
-    """How many of ResNet18's four stages are used. The later ones are more particular to photographs."""
-    encoder_grid: int | None = Field(None, ge=1, le=16)
-    """ResNet18's output is averaged to a grid of this side. By default 4 where it stays fixed, and otherwise 2."""
+    encoder_pixels: int = Field(64, ge=32, le=1024)
+    """The side to which images are resized."""
+    encoder_stages: int = Field(3, ge=1, le=4)
+    """How many of ResNet18's four stages are used. The last is the most particular to photographs."""
     tune_encoder: bool = False
     """Let the autoencoder's training change a pretrained encoder too, not only its decoder."""
     autoencoder_epochs: int | None = Field(None, ge=0)
@@ -74,14 +72,14 @@ def _imagenet(path: Path | None) -> Mapping[str, Tensor]:
 class ImageEncoder(nn.Module):
     """From (B, channels, H, W) between 0 and 1 to a small grid of features (B, width, grid, grid).
 
-    Raises InputError if ResNet18 is given other than one or three channels.
+    ``grid`` is ResNet18's; the two-layer encoder's is 8. Raises InputError if ResNet18 is given other than one or three
+    channels.
     """
 
-    def __init__(self, settings: ImageSettings, channels: int, side: int) -> None:
+    def __init__(self, settings: ImageSettings, channels: int, grid: int = 2) -> None:
         super().__init__()
         self.settings, self.resnet = settings, settings.encoder == "resnet18"
         self.pretrained = self.resnet and settings.pretrained
-        self.pixels = settings.encoder_pixels or (128 if settings.fixed_encoder and side > 64 else 64)
         if self.resnet:
             if channels not in (1, 3):
                 raise InputError(f"ResNet18 takes grey or colour images, not {channels} channels. Choose two_layer.")
@@ -91,7 +89,7 @@ class ImageEncoder(nn.Module):
             for name in names:
                 self.layers.add_module(name, getattr(whole, name))
             self.width = 32 * 2**settings.encoder_stages
-            self.grid = settings.encoder_grid or (4 if settings.fixed_encoder else 2)
+            self.grid = grid
         else:
             self.layers = nn.Sequential(
                 nn.Conv2d(channels, 16, 5, 2, 2), nn.GELU(), nn.Conv2d(16, 16, 5, 2, 2), nn.GELU()
@@ -112,7 +110,7 @@ class ImageEncoder(nn.Module):
         return super().train(mode and not self.pretrained)
 
     def resized(self, images: Tensor) -> Tensor:
-        return functional.interpolate(images, (self.pixels, self.pixels), mode="bilinear", antialias=True)
+        return functional.interpolate(images, (self.settings.encoder_pixels,) * 2, mode="bilinear", antialias=True)
 
     def forward(self, images: Tensor) -> Tensor:
         images = self.resized(images)
@@ -142,7 +140,7 @@ class VolumeEncoder(nn.Module):
 def encoder_for(settings: ImageSettings, shape: Shape) -> ImageEncoder | VolumeEncoder:
     """A new encoder for a picture (C, H, W) or a volume (C, X, Y, Z)."""
     channels, *sides = shape.size
-    return ImageEncoder(settings, channels, max(sides)) if len(sides) == 2 else VolumeEncoder(channels)
+    return ImageEncoder(settings, channels) if len(sides) == 2 else VolumeEncoder(channels)
 
 
 class Autoencoder(nn.Module):

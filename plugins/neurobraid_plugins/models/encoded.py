@@ -11,7 +11,7 @@ from neurobraid.contracts import Fitted, Fold, Kind, Network, Panels, Rows, Sche
 from neurobraid_plugins.losses.reconstruction import Reconstruction
 from neurobraid_plugins.models.autoencoder import Autoencoder, ImageEncoder, ImageSettings, VolumeEncoder
 from neurobraid_plugins.models.closed_form.features import Flat
-from neurobraid_plugins.models.closed_form.problem import MOST_VISITS, Problem, Source, code_key
+from neurobraid_plugins.models.closed_form.problem import MOST_VISITS, Problem, Source, code_key, texture_key
 
 BATCH = 16
 STEPS, FEW_STEPS = 200, 50
@@ -25,6 +25,22 @@ def augmented_key(view: str) -> str:
     return f"{view}:augmented codes"
 
 
+def _standardisation(codes: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the gain of each of (n, D) features. One that hardly varies is not blown up."""
+    spread = codes.std(0).nan_to_num(0)
+    return codes.mean(0), 1 / (spread + 0.1 * spread.mean() + 1e-8)
+
+
+@torch.no_grad()
+def _encode(encoder: nn.Module, fold: Fold, view: str, *, augmented: bool = False) -> Tensor:
+    """The encoder's output for each of the fold's visits."""
+    encoder, outputs = encoder.to(fold.device).eval(), []
+    for rows in torch.arange(len(fold.labels)).split(BATCH):
+        images = fold.augment[view](fold.inputs[view][rows]) if augmented else fold.inputs[view][rows]
+        outputs.append(encoder(images.to(fold.device)).cpu())
+    return torch.cat(outputs)
+
+
 class _ImageCode(Fitted):
     """Q: the autoencoder's code of a picture or a volume, flattened and standardised on the training fold."""
 
@@ -33,7 +49,7 @@ class _ImageCode(Fitted):
 
     def __init__(self, settings: ImageSettings, view: str, shape: Shape) -> None:
         super().__init__("mean", "gain")
-        self.settings, self.view, self.key = settings, view, view
+        self.settings, self.view, self.reads, self.gives = settings, view, view, code_key(view)
         self.autoencoder = Autoencoder(settings, shape)
         self.size = self.autoencoder.encoder.size
 
@@ -51,17 +67,19 @@ class _ImageCode(Fitted):
         if isinstance(autoencoder.encoder, VolumeEncoder):
             autoencoder.encoder.centring.fit(fold.inputs[self.view], present)
         if autoencoder.fixed:
-            grids = self._encode(fold)
+            grids = _encode(autoencoder.encoder, fold, self.view)
             self._train(replace(fold, inputs={self.view: fold.inputs[self.view], code_key(self.view): grids}))
         else:
             self._train(replace(fold, inputs={self.view: fold.inputs[self.view]}))
-            grids = self._encode(fold)
+            grids = _encode(autoencoder.encoder, fold, self.view)
         codes = grids.flatten(1)
-        spread = codes[present].std(0).nan_to_num(0)
-        self.mean, self.gain = codes[present].mean(0), 1 / (spread + 0.1 * spread.mean() + 1e-8)
+        self.mean, self.gain = _standardisation(codes[present])
         found = {code_key(self.view): (codes - self.mean) * self.gain * present[:, None]}
         if self.view in fold.augment:
-            copies = [self._encode(fold, fold.augment[self.view]).flatten(1) for _ in range(AUGMENTED_COPIES)]
+            copies = [
+                _encode(autoencoder.encoder, fold, self.view, augmented=True).flatten(1)
+                for _ in range(AUGMENTED_COPIES)
+            ]
             found[augmented_key(self.view)] = (torch.stack(copies, 1) - self.mean) * self.gain * present[:, None, None]
         return found
 
@@ -74,12 +92,6 @@ class _ImageCode(Fitted):
             rate = 1e-4 if encoder.pretrained and self.settings.tune_encoder else 3e-3
             schedule = Schedule(epochs, rate, BATCH, patience=None)
             fold.train(f"autoencoder of {self.view}", _Reconstructing(self), {"error": Reconstruction()}, schedule)
-
-    @torch.no_grad()
-    def _encode(self, fold: Fold, change: Callable[[Tensor], Tensor] = lambda images: images) -> Tensor:
-        encoder = self.autoencoder.encoder.to(fold.device).eval()
-        batches = (fold.inputs[self.view][rows] for rows in torch.arange(len(fold.labels)).split(BATCH))
-        return torch.cat([encoder(change(images).to(fold.device)).cpu() for images in batches])
 
     def picture(self, image: Tensor) -> Tensor:
         """(2, H, W): one visit beside its reconstruction. Of a volume, the middle slice."""
@@ -98,6 +110,34 @@ class _Reconstructing(Network):
         return {"reconstruction_error": error[:, None, None], "view_present": present[self.view][:, None].float()}
 
 
+class _Texture(Fitted):
+    """A picture through ResNet18's first two stages, on a 4 x 4 grid. It keeps more of where things are."""
+
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self, settings: ImageSettings, view: str, shape: Shape) -> None:
+        super().__init__("mean", "gain")
+        self.view, self.reads, self.gives = view, view, texture_key(view)
+        channels, *sides = shape.size
+        pixels = max(settings.encoder_pixels, min(max(sides), 2 * settings.encoder_pixels))
+        self.settings = settings.model_copy(update={"encoder_pixels": pixels, "encoder_stages": 2})
+        with torch.random.fork_rng(devices=[]):  # The network behind starts the same with it and without.
+            self.encoder = ImageEncoder(self.settings, channels, grid=4).requires_grad_(False)
+        self.size = self.encoder.size
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (self.encoder(images).flatten(1) - self.mean) * self.gain
+
+    def origin(self) -> Hashable:
+        return self.gives, self.settings.encoder_pixels, self.settings.encoder_weights
+
+    def fit(self, fold: Fold) -> dict[str, Tensor]:
+        codes, present = _encode(self.encoder, fold, self.view).flatten(1), fold.present[self.view]
+        self.mean, self.gain = _standardisation(codes[present])
+        return {self.gives: (codes - self.mean) * self.gain * present[:, None]}
+
+
 class _MatrixCode(Fitted):
     """A connectome's leading principal components, with a mean variance of 1."""
 
@@ -106,7 +146,8 @@ class _MatrixCode(Fitted):
 
     def __init__(self, source: Source) -> None:
         super().__init__("axes")
-        self.source, self.view, self.key, self.flat = source, source.views[0], source.keys[0], Flat()
+        self.source, self.view, self.flat = source, source.views[0], Flat()
+        self.reads, self.gives = source.keys[0], code_key(self.view)
 
     def forward(self, matrices: Tensor) -> Tensor:
         return self.flat(matrices) @ self.axes
@@ -122,7 +163,7 @@ class _MatrixCode(Fitted):
         spread = points[:, :COMPONENTS].square().sum(1).mean().div(COMPONENTS).sqrt()
         self.flat.load_state_dict(problem.design.features.state_dict())
         self.axes = problem.basis().weights(torch.eye(points.shape[1], COMPONENTS, dtype=points.dtype) / spread).float()
-        codes = [self(fold.inputs[self.key][rows]) for rows in torch.arange(len(present)).split(BATCH)]
+        codes = [self(fold.inputs[self.reads][rows]) for rows in torch.arange(len(present)).split(BATCH)]
         return {code_key(self.view): torch.cat(codes) * present[:, None]}
 
 
@@ -135,7 +176,10 @@ class Encoded(Network):
         views: Those that the network is given. Each picture among them gets a code.
         behind: Makes the network, from a task in which each code is a form of its view, ``view:code``.
         also: The volumes and connectomes that get a code too, each with the input to make it from.
+        textures: Also give each picture a ``view:texture``. It needs a pretrained encoder.
     """
+
+    task_parameters = ("textures.*",)
 
     def __init__(
         self,
@@ -144,22 +188,28 @@ class Encoded(Network):
         views: tuple[str, ...],
         behind: Callable[[Task], Network],
         also: Mapping[str, Source] | None = None,
+        *,
+        textures: bool = False,
     ) -> None:
         super().__init__()
         also = also or {}
-        self._codes = [
+        self._codes: list[_ImageCode | _MatrixCode | _Texture] = [
             _MatrixCode(also[view]) if shape.kind is Kind.MATRIX else _ImageCode(settings, view, shape)
             for view, shape in task.views.items()
             if view in views and (shape.kind is Kind.IMAGE or view in also)
         ]
         self.images = nn.ModuleDict({f"view_{code.view}": code for code in self._codes})
+        pictures = [view for view in views if textures and task.views[view].kind is Kind.IMAGE]
+        finer = [_Texture(settings, view, task.views[view]) for view in pictures]
+        self.textures = nn.ModuleDict({f"view_{texture.view}": texture for texture in finer})
+        self._codes += finer
         forms = {view: dict(task.forms[view]) for view in views}
         for code in self._codes:
-            forms[code.view][code_key(code.view)] = Shape(Kind.VECTOR, (code.size,))
+            forms[code.view][code.gives] = Shape(Kind.VECTOR, (code.size,))
         self.behind = behind(replace(task, views={view: task.views[view] for view in views}, forms=forms))
 
     def initialise(self) -> None:
-        for module in self.images.modules():
+        for module in self.modules():
             if isinstance(module, ImageEncoder):
                 module.load_imagenet()
 
@@ -167,10 +217,10 @@ class Encoded(Network):
         inputs, origins = dict(fold.inputs), dict(fold.origins)
         for code in self._codes:
 
-            def fit(code: _ImageCode | _MatrixCode = code) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+            def fit(code: _ImageCode | _MatrixCode | _Texture = code) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
                 return code.fit(fold), {name: tensor.clone() for name, tensor in code.state_dict().items()}
 
-            origins[code_key(code.view)] = origin = code.origin()
+            origins[code.gives] = origin = code.origin()
             codes, state = fold.once(("code", origin), fit, label_free=True)
             code.load_state_dict(state)
             inputs |= codes
@@ -178,8 +228,8 @@ class Encoded(Network):
 
     def _with_codes(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """While training, the codes are among the inputs already."""
-        lacking = [code for code in self._codes if code.key in inputs and code_key(code.view) not in inputs]
-        return {**inputs, **{code_key(code.view): code(inputs[code.key]) for code in lacking}}
+        lacking = [code for code in self._codes if code.reads in inputs and code.gives not in inputs]
+        return {**inputs, **{code.gives: code(inputs[code.reads]) for code in lacking}}
 
     def forward(self, inputs: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return self.behind(self._with_codes(inputs), present)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-AS_IN_VERSION_1 = {"forms": False, "nonlinear": False, "refitting": False, "whole_fold": False, "encoder_grid": 2}
+AS_IN_VERSION_1 = {"forms": False, "nonlinear": False, "refitting": False, "whole_fold": False}
 
 
 def from_version_1(settings: dict[str, Any], state: dict[str, Tensor]) -> tuple[dict[str, Any], dict[str, Tensor]]:

@@ -11,10 +11,11 @@ from neurobraid.contracts import Fold, Network, Panels, Rows, Schedule
 from neurobraid_plugins.models.closed_form.path import HELD_OUT, ClosedFormPath
 from neurobraid_plugins.models.closed_form.sample import Sample
 from neurobraid_plugins.models.closed_form.stacking import stacking_weights
+from neurobraid_plugins.models.link import Link
 from neurobraid_plugins.models.multi_view import MultiViewNetwork
 
 NETWORK = "neural network"
-NETWORK_PRIOR = 0.25
+NETWORK_PRIOR = 0.2
 ENOUGH_HELD_OUT = 60
 """People. Until the network has held-out scores for this many, it is trained for a further inner fold."""
 MOST_INNER_FOLDS = 3
@@ -44,7 +45,7 @@ class _Trained:
 
 
 class Stack(Network):
-    """``path_weight * path + weight * network``. Either part may be absent.
+    """``link(path_weight * path + weight * network)``. Any of the three may be absent.
 
     The engine trains the network alone, against the fold's validation people. ``conclude`` then adds inner folds where
     those people are few, trains it on the whole fold, and weighs the two parts.
@@ -53,9 +54,11 @@ class Stack(Network):
     weight: Tensor
     path_weight: Tensor
 
-    def __init__(self, path: ClosedFormPath | None, network: MultiViewNetwork | None, training: Training) -> None:
+    def __init__(
+        self, path: ClosedFormPath | None, network: MultiViewNetwork | None, training: Training, link: Link | None
+    ) -> None:
         super().__init__()
-        self.path, self.network, self.plan = path, network, training
+        self.path, self.network, self.plan, self.link = path, network, training, link
         self.register_buffer("weight", torch.tensor(float(network is not None)))
         self.register_buffer("path_weight", torch.tensor(float(path is not None)))
         self._fold: Fold | None = None
@@ -75,15 +78,19 @@ class Stack(Network):
     def forward(self, inputs: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if HELD_OUT in inputs:
             return {"logits": inputs[HELD_OUT]}
-        if self.network is None:
-            assert self.path is not None
-            return self.path(inputs, present)
         if self.path is None or self._start:
+            assert self.network is not None
             return self.network(inputs, present)
         logits = self.path_weight * self.path(inputs, present)["logits"]
-        return {"logits": logits + self.weight * self.network(inputs, present)["logits"] if self.weight else logits}
+        if self.network is not None and self.weight:
+            logits = logits + self.weight * self.network(inputs, present)["logits"]
+        return {"logits": logits if self.link is None else self.link(logits)}
 
     def conclude(self, fold: Fold, logits: Tensor) -> tuple[Tensor, Tensor]:
+        rows, held_out = self._held_out(fold, logits)
+        return rows, held_out if self.link is None else self.link.fit(held_out, Sample.of(fold, rows))
+
+    def _held_out(self, fold: Fold, logits: Tensor) -> tuple[Tensor, Tensor]:
         if self.network is None:
             assert self.path is not None
             return self.path.conclude(fold, logits)
@@ -161,6 +168,9 @@ class Stack(Network):
         for name, member in self.path.members.items():
             panels.members[name] = {**member, "weight": rest * member["weight"]}
         panels.facts |= {f"weight of {method}": rest * share for method, share in self.path.method_shares.items()}
+        panels.facts |= {f"weight on the {form} form": rest * share for form, share in self.path.form_shares.items()}
+        if self.link is not None:
+            panels.facts["learned link function"] = float(self.link.weights.numel() > 0)
         if self._member:
             panels.members[NETWORK] = self._member
             panels.facts[f"weight of {NETWORK}"] = self._member["weight"]

@@ -15,6 +15,7 @@ from neurobraid_plugins.models.closed_form.path import ClosedFormPath
 from neurobraid_plugins.models.closed_form.problem import Source
 from neurobraid_plugins.models.closed_form.recipe import Recipe, leading_source, stack_groups
 from neurobraid_plugins.models.encoded import Encoded
+from neurobraid_plugins.models.link import Link
 from neurobraid_plugins.models.migration import from_version_1
 from neurobraid_plugins.models.multi_view import MultiViewNetwork
 from neurobraid_plugins.models.stack import NETWORK, Stack, Training
@@ -22,6 +23,14 @@ from neurobraid_plugins.models.stack import NETWORK, Stack, Training
 NONLINEAR = (terms.ADDITIVE, terms.KERNEL, terms.RELEVANCE, terms.INTERACTIONS, terms.VARYING)
 SLIGHT_WEIGHT = 0.1
 """A network with less than this share of the stack is not named as what predicts."""
+FORMS = {
+    "tangent": "Correlations were given to the members as they are, and in the tangent space [@varoquaux2010].",
+    "logarithm": "Connectomes of counts were given to the members as they are, and as logarithms.",
+    "levels": "Each region's mean was given to the members beside the connectome.",
+    "robust": "Columns were given to the members standardised, and on an inverse hyperbolic sine scale.",
+    "pixel": "Pictures were given to the members as the encoder's features, and as pixels.",
+    "blurred": "Volumes were given to the members as they are, and blurred.",
+}
 METHOD_CITATIONS = {terms.KERNEL: " [@rahimi2007]", terms.VARYING: " [@hastie1993]"}
 
 
@@ -33,7 +42,7 @@ class StackedModel(ImageSettings):
     tasks = frozenset({"classification", "regression", "survival"})
     uses_forms = True
     citations = citations.STACKED
-    architecture: ClassVar[tuple[str, ...]] = ("encoder", "encoder_pixels", "encoder_stages", "encoder_grid")
+    architecture: ClassVar[tuple[str, ...]] = ("encoder", "encoder_pixels", "encoder_stages")
     """The settings that decide the shapes of the weights, which ``init_from`` needs equal."""
     network_name: ClassVar[str]
     """As in "the cross-view graph attention network"."""
@@ -45,9 +54,9 @@ class StackedModel(ImageSettings):
     use_network: bool = True
     """False leaves the closed-form members alone."""
     forms: bool = True
-    """Give each view members on its other forms too: tangent, logarithm, regional levels, robust scale or pixels."""
+    """Give each view members on its other forms too: tangent, logarithm, regional levels, texture or pixels."""
     nonlinear: bool = True
-    """Add kernel and additive members for tables, and let clinical columns modulate the weights of scans."""
+    """Add kernel and additive members for tables, weights that vary with a column, and a link function for numbers."""
     interaction: bool = True
     """Add products of the leading principal components, where held-out people clearly show an effect of them."""
     refitting: bool = True
@@ -93,7 +102,8 @@ class StackedModel(ImageSettings):
         return self.own_schedule() if self.use_network and not self._borrows_network else None
 
     def network(self, task: Task) -> Network:
-        return Encoded(self, task, tuple(task.views), self._stack, self._coded(task))
+        textures = self.linear_path and self.forms and self.fixed_encoder
+        return Encoded(self, task, tuple(task.views), self._stack, self._coded(task), textures=textures)
 
     def _coded(self, task: Task) -> Mapping[str, Source]:
         views = self.views_read_as_codes(task) if self.use_network else ()
@@ -105,7 +115,8 @@ class StackedModel(ImageSettings):
             path = ClosedFormPath(views, stack_groups(task, views, self.recipe()), task.classes)
         key = (type(self), self.model_dump_json(exclude={"linear_path"}), tuple(task.views), views)
         training = Training(self.own_schedule(), self.trains_on_whole_fold, key, self._borrows_network)
-        return Stack(path, self.own_network(task) if self.use_network else None, training)
+        link = Link() if self.linear_path and self.nonlinear and task.outcome.name == "regression" else None
+        return Stack(path, self.own_network(task) if self.use_network else None, training, link)
 
     def ablations(self) -> Mapping[str, Model]:
         if not (self.linear_path and self.use_network):
@@ -147,11 +158,9 @@ class StackedModel(ImageSettings):
                 "Penalties were averaged by the likelihood of their held-out scores. The members' weights were fitted "
                 "to held-out scores from inside each training fold, under a prior that shrinks them to an average.",
             ]
-            if self.forms:
-                sentences.append(
-                    "Where they suited a view, members were also fitted to other forms of it, such as the tangent "
-                    "form of correlations [@varoquaux2010]."
-                )
+            sentences += [words for form, words in FORMS.items() if f"weight on the {form} form" in facts]
+            if any(facts.get("learned link function", ())):
+                sentences.append("A smooth, rising link function from the stack to the number was fitted likewise.")
         else:
             sentences.append(f"The model was {self.network_name} [@{self.paper}].")
         if self.use_network:

@@ -93,6 +93,15 @@ def test_a_curved_effect_in_a_table_is_found_by_the_nonlinear_members():
     assert auc_on_new_people("cross_view_gat", visits, 150, nonlinear=False, **closed_form) < 0.3
 
 
+def test_a_link_function_follows_a_skewed_number():
+    random = np.random.default_rng(0)
+    severity = random.normal(size=300)
+    visits = visits_of({"x": noisy(random, 6, (slice(0, 5), 2 * severity))}, np.maximum(severity, 0), outcome=Numbers())
+    closed_form = {"use_network": False, "interaction": False}
+    assert auc_on_new_people("mx_arm", visits, 120, **closed_form) > 0.85
+    assert auc_on_new_people("mx_arm", visits, 120, nonlinear=False, **closed_form) < 0.78
+
+
 def test_a_clinical_column_modulates_the_connectome_s_weights():
     random, labels = np.random.default_rng(0), np.arange(500) % 2
     age = random.normal(size=500)
@@ -149,6 +158,8 @@ def test_a_stack_of_linear_models_is_not_published_as_a_transformer():
     facts = {"weight of ridge regression": [0.4], "weight of neural network": [0.6]}
     assert MxArm().predicts_with(facts).startswith("a stack of the mixture-of-experts transformer MX-ARM (60%")
     assert not MxArm().cautions(facts)
+    assert "tangent" not in MxArm().methods(facts)
+    assert "tangent" in MxArm().methods(facts | {"weight on the tangent form": [0.3]})
 
 
 @pytest.mark.parametrize(

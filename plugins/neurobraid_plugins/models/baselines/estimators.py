@@ -167,7 +167,10 @@ class Svm(VectorBaseline):
 
 
 class Logistic(VectorBaseline):
-    """Class-balanced logistic regression with an L2 penalty, or for other tasks, ridge or Cox regression."""
+    """A generalised linear model with a ridge penalty.
+
+    It is class-balanced logistic regression for classes, and the same as ``linear`` for other tasks.
+    """
 
     shareable = False
 

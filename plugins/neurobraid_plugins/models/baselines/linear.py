@@ -58,7 +58,10 @@ def main_choice(task: Task) -> dict[str, tuple[str, ...]]:
 
 
 class Linear(VectorBaseline):
-    """Ridge regression, or penalised Cox regression for survival, with the penalty chosen on held-out people."""
+    """A linear model with a ridge penalty, which was chosen on held-out people.
+
+    It is class-balanced ridge regression for classes, ridge regression for a number, and Cox regression for survival.
+    """
 
     version = 2
 
@@ -81,10 +84,10 @@ class Linear(VectorBaseline):
     def migrate(
         cls, settings: dict[str, Any], state: dict[str, Any], version: int
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        return settings | {"encoder_grid": 2}, path_from_version_1(state, "behind.", interaction=False)
+        return settings, path_from_version_1(state, "behind.", interaction=False)
 
 
 class Covariates(Linear):
-    """Ridge regression, or Cox regression for survival, on the covariates alone: what is known without a scan."""
+    """A linear model with a ridge penalty on the covariates alone: what can be known without a scan."""
 
     on_covariates = True

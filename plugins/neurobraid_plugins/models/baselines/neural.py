@@ -112,13 +112,6 @@ class Cnn(_NeuralBaseline, ImageSettings):
     accepts = frozenset({Kind.MATRIX, Kind.IMAGE, Kind.VOLUME, Kind.VECTOR})
     inherits = ("pretrained", "encoder_weights", "encoder_pixels")
 
-    encoder_stages: int = Field(3, ge=1, le=4)
-    """How many of ResNet18's four stages are used."""
-
-    @property
-    def fixed_encoder(self) -> bool:
-        return False
-
     def augmentation(self, shape: Shape) -> Callable[[Tensor], Tensor] | None:
         return small_misregistration(shape)
 

@@ -72,6 +72,7 @@ class ClosedFormPath(Network):
         self.register_buffer("bias", torch.zeros(outputs))
         self.members: dict[str, dict[str, float]] = {}
         self.method_shares: dict[str, float] = {}
+        self.form_shares: dict[str, float] = {}
 
     def prepare(self, fold: Fold) -> Mapping[str, Rows]:
         has = torch.stack([fold.present[view] for view in self.views], 1)
@@ -111,6 +112,8 @@ class ClosedFormPath(Network):
             score = fold.outcome.score(member.solution.held_out * len(self.bias), fold.labels[member.rows])
             self.members[f"{member.method} on {term.title}"] = {"weight": share, "score": score}
             self.method_shares[member.method] = self.method_shares.get(member.method, 0) + share
+            if term.source.form:
+                self.form_shares[term.source.form] = self.form_shares.get(term.source.form, 0) + share
 
     def forward(self, inputs: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> dict[str, Tensor]:
         if HELD_OUT in inputs:

@@ -25,6 +25,11 @@ def code_key(view: str) -> str:
     return f"{view}:code"
 
 
+def texture_key(view: str) -> str:
+    """The key of a picture's finer code, from the early stages of a pretrained encoder."""
+    return f"{view}:texture"
+
+
 @dataclass(frozen=True)
 class Source:
     """What a member reads: a view, one of its forms, or several tables side by side."""
@@ -32,8 +37,13 @@ class Source:
     views: tuple[str, ...]
     keys: tuple[str, ...]
     """Among the network's inputs, one for each of ``views``."""
-    title: str
-    """For the report."""
+    form: str = ""
+    """In words, for the report."""
+
+    @property
+    def title(self) -> str:
+        name = self.views[0] if len(self.views) == 1 else "all tables"
+        return f"{name} ({self.form})" if self.form else name
 
     @classmethod
     def of(cls, view: str, key: str | None = None) -> "Source":
@@ -44,7 +54,7 @@ class Source:
         """
         key = key or view
         form = key.removeprefix(view).removeprefix(":").replace("_", " ")
-        return cls((view,), (key,), f"{view} ({form})" if form else view)
+        return cls((view,), (key,), form)
 
     def has(self, present: Mapping[str, Tensor]) -> Tensor:
         """(B,) booleans: the visits with any of its views."""

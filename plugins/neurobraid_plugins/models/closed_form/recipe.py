@@ -1,12 +1,12 @@
 """Which members each kind of view gets, and their weights before any evidence. It is one recipe for every cohort."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from neurobraid.contracts import Kind, Task
 from neurobraid_plugins.models.closed_form import terms
 from neurobraid_plugins.models.closed_form.features import Flat, Fourier, Pooled, Robust, Steps
-from neurobraid_plugins.models.closed_form.problem import Source, code_key
+from neurobraid_plugins.models.closed_form.problem import Source, code_key, texture_key
 from neurobraid_plugins.models.closed_form.terms import InteractionTerm, ModulatedTerm, RelevanceTerm, Term
 
 FORM_PRIOR = 3.0
@@ -74,7 +74,7 @@ def stack_groups(task: Task, views: Sequence[str], recipe: Recipe) -> list[Group
         Group(builder.of_view(view), 1 - JOINT_SHARE if joint and view in builder.tables else 1) for view in views
     ]
     if joint:
-        groups.append(Group(builder.of_table(Source(builder.tables, builder.tables, "all tables")), JOINT_SHARE))
+        groups.append(Group(builder.of_table(Source(builder.tables, builder.tables)), JOINT_SHARE))
     for view in views if recipe.forms else ():
         groups += [Group(builder.of_table(source)) for source in _levels(task, view)]
     return groups
@@ -133,7 +133,7 @@ class _Builder:
         found = [self._linear(source, methods)]
         if self.recipe.forms:
             robust = {terms.RIDGE: 1.0, terms.ADAPTIVE: 1.0} if self.recipe.refitting else {terms.RIDGE: 1.0}
-            found.append(Term(Source(source.views, source.keys, f"{source.title} (robust scale)"), Robust(), robust))
+            found.append(Term(replace(source, form=f"robust {source.form}".strip()), Robust(), robust))
         if self.recipe.nonlinear:
             found += [Term(source, Steps(), {terms.ADDITIVE: 1.0}), Term(source, Fourier(), {terms.KERNEL: 1.0})]
         if self.recipe.nonlinear and self.recipe.refitting:
@@ -141,14 +141,14 @@ class _Builder:
         return found
 
     def _of_image(self, view: str, leading: Source) -> list[Term]:
-        """A picture's code and its pixels, or a volume's voxels as they are and blurred."""
+        """A picture's code, texture and pixels, or a volume's voxels as they are and blurred."""
         is_picture = self.task.views[view].kind is Kind.IMAGE
-        found = [self._linear(leading, {terms.RIDGE: 2.0} if is_picture else {terms.RIDGE: 1, terms.STANDARDISED: 1})]
+        found = [self._linear(leading, {terms.RIDGE: 4} if is_picture else {terms.RIDGE: 3, terms.STANDARDISED: 3})]
+        if texture_key(view) in self.task.forms[view]:
+            found.append(Term(Source.of(view, texture_key(view)), Flat(), {terms.RIDGE: 2}))
         if self.recipe.forms:
-            pooled = Source((view,), (view,), f"{view} ({'pixels' if is_picture else 'blurred'})")
-            found.append(Term(pooled, Pooled(), {terms.STANDARDISED: 1.0}))
-        if self.recipe.nonlinear and is_picture:
-            found.append(Term(leading, Fourier(), {terms.KERNEL: 1.0}))
+            pooled = Source((view,), (view,), "pixel" if is_picture else "blurred")
+            found.append(Term(pooled, Pooled(), {terms.STANDARDISED: 2}))
         return found
 
     def _modulated(self, source: Source, deviations: bool) -> list[Term]:

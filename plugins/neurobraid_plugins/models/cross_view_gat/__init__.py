@@ -9,7 +9,7 @@ from neurobraid.contracts import Kind, Schedule, Task
 from neurobraid_plugins.models.multi_view import MultiViewNetwork
 from neurobraid_plugins.models.stacked_model import StackedModel
 
-EPOCHS, EPOCHS_AT_A_CONSTANT_RATE = 30, 300
+EPOCHS, EPOCHS_AT_A_CONSTANT_RATE = 60, 300
 
 
 class CrossViewGat(StackedModel):
@@ -30,8 +30,8 @@ class CrossViewGat(StackedModel):
     """Attention heads, which are averaged."""
     dropout: float = Field(0.3, ge=0, lt=1)
     """On each view's embedding, before its head."""
-    input_noise: float = Field(0.8, ge=0)
-    """Gaussian noise on the features while training. It grows with a view's width, and falls with the cohort's size."""
+    input_noise: float = Field(1.2, ge=0)
+    """Gaussian noise on each view while training, as a multiple of that which equals the view's best ridge penalty."""
     learning_rate: float = Field(1e-2, gt=0)
     """Of AdamW, at its peak."""
     reads_every_view: bool = False

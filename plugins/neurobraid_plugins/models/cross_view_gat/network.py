@@ -12,6 +12,9 @@ from torch_geometric.nn import GCNConv
 
 from neurobraid.contracts import Fitted, Fold, Panels, Rows, Task
 from neurobraid.limits import FEWEST_AVERAGED
+from neurobraid_plugins.models.closed_form.features import Flat
+from neurobraid_plugins.models.closed_form.problem import MOST_VISITS, Problem, Source
+from neurobraid_plugins.models.closed_form.ridge import PENALTIES
 from neurobraid_plugins.models.cross_view_gat.attention import FusedGATConv
 from neurobraid_plugins.models.cross_view_gat.graphs import nearest, prototypes, training_graph
 from neurobraid_plugins.models.encoded import augmented_key
@@ -20,8 +23,8 @@ from neurobraid_plugins.models.multi_view import MultiViewNetwork, vector_input
 if TYPE_CHECKING:
     from neurobraid_plugins.models.cross_view_gat import CrossViewGat
 
-USUAL_FEATURES, USUAL_VISITS = 12, 150
-"""The table for which ``input_noise`` is the noise's standard deviation."""
+USUAL_FEATURES = 12
+"""A wider view is scaled down to the length of a table with this many columns."""
 QUIET_START = 0.05
 
 
@@ -40,7 +43,7 @@ class _Branch(Fitted):
         self.register_buffer("edges", torch.empty(2, 0, dtype=torch.long), persistent=False)
         self.view, self.neighbours, size = view, model.neighbours, model.hidden_size
         self.key, features = vector_input(task, view)
-        self.noise = model.input_noise * sqrt(features / USUAL_FEATURES)
+        self.input_noise, self.noise = model.input_noise, 0.0
         self.gain = min(1, sqrt(USUAL_FEATURES / features)) if model.input_noise else 1
         self.convolution: nn.Module = (
             FusedGATConv(features, size, model.heads)
@@ -53,6 +56,20 @@ class _Branch(Fitted):
         if model.input_noise:
             last.weight.data *= QUIET_START
 
+    def choose_noise(self, fold: Fold) -> None:
+        """Match the penalty that held-out scores choose for ridge regression on the training visits.
+
+        Noise of variance v on each of n visits' features is a ridge penalty of n v (Bishop 1995).
+        """
+        rows = fold.training[fold.present[self.view][fold.training]]
+        if not self.input_noise or len(fold.people[rows].unique()) < FEWEST_AVERAGED:
+            return
+        problem = Problem(fold.take(rows[:MOST_VISITS]), Source.of(self.view, self.key), Flat())
+        sample, basis = problem.sample, problem.basis()
+        belief = sample.judge(basis.ridge.held_out(sample.targets))[0].softmax(0)
+        penalty = (belief @ PENALTIES.log()).exp() * basis.variances.sum() / len(sample.rows)
+        self.noise = self.input_noise * sqrt(penalty / len(rows))
+
     def features(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """(B, F). In training they are those of an augmented copy where there are any, and they have noise."""
         features = inputs[self.key]
@@ -60,7 +77,7 @@ class _Branch(Fitted):
             copies = inputs[augmented_key(self.view)]
             features = copies[torch.arange(len(copies)), torch.randint(copies.shape[1], (len(copies),))]
         if self.training and self.noise:
-            features = features + self.noise * min(1, sqrt(USUAL_VISITS / len(features))) * torch.randn_like(features)
+            features = features + self.noise * torch.randn_like(features)
         return features * self.gain
 
     def graph(self, features: Tensor) -> tuple[Tensor, Tensor]:
@@ -118,6 +135,7 @@ class CrossViewNetwork(MultiViewNetwork):
             graphs = partial(_graphs, features, present, people, branch.neighbours)
             branch.edges, averages = fold.once(key, graphs, label_free=True)
             branch.prototypes = averages * branch.gain
+            branch.choose_noise(fold)
             source, target = branch.edges
             pair_numbers.append((source * count + target)[source < target])
         joined, in_graphs = torch.cat(pair_numbers).unique(return_counts=True)
