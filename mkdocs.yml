@@ -33,8 +33,11 @@ nav:
   - index.md
   - Start:
       - first-run.md
+      - python.md
+      - monai.md
   - Studies:
       - cohort.md
+      - studies.md
       - config.md
       - report.md
       - statistics.md

@@ -128,6 +128,7 @@ def _calibration_reading(metrics: _Metrics) -> str:
 
 
 def _measures(gallery: Gallery, metrics: _Metrics, title: str, keys: list[str], about: str) -> Markup:
+    keys = [key for key in keys if any(row[key]["value"] is not None for row in metrics["models"].values())]
     if not keys:
         return Markup()
     rows = [

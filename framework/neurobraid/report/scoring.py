@@ -88,7 +88,7 @@ def _validated(scoring: Scoring) -> Iterator[Markup]:
 
 def _label(row: _Row, places: int = 0) -> str:
     """The true outcome in words; empty where it is unknown."""
-    label = row.get("label")
+    label: Any = row.get("label")
     if pd.isna(label):
         return ""
     text = label if isinstance(label, str) else cells.rounded(label, 0 if "event" in row and label % 1 == 0 else places)

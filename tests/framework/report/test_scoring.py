@@ -3,13 +3,17 @@ import io
 import re
 from dataclasses import replace
 
+import nibabel as nib
 import numpy as np
 import pytest
 from PIL import Image
 from tests.framework.report.studies import VIEWS, atlas, case, scoring, text_of
 
+from neurobraid import extract, quality
 from neurobraid.contracts import Kind, Shape
+from neurobraid.report.records import Scan
 from neurobraid.report.scoring import write_scoring
+from neurobraid.simulation.dat import simulate_scan
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -141,3 +145,21 @@ def test_a_notice_about_the_bundle_is_given_once_above_all_visits(tmp_path):
     text = page(replace(scoring(3), notices=["Train it again."]), tmp_path)
     assert text.count("Train it again.") == 1
     assert text.index("Train it again.") < text.index("s000")
+
+
+def test_a_left_dat_deficit_is_on_one_side_in_the_slab_and_in_the_labelled_picture_below_it(tmp_path):
+    counts, affine = simulate_scan(np.array([4, 1, 4, 0.5, 4, 0.5]), np.random.default_rng(0))
+    nib.save(nib.Nifti1Image(counts.astype(np.float32), affine), tmp_path / "scan.nii")
+    with quality.recording() as record:
+        slab = extract("spect", tmp_path / "scan.nii")
+    shape = Shape(Kind.IMAGE, tuple(slab.shape), sides=slab.meta["sides"], regions=slab.meta["regions"])
+    explained = replace(case(), contributions={"dat": slab.numpy()}, values={"dat": slab.numpy()})
+    scans = [[Scan("s000", "", "dat", record)]]
+    text = page(replace(scoring(), views={"dat": shape}, scans=scans, explain=lambda row: explained), tmp_path)
+    urls = re.findall(r'base64,([^"]+)" alt="The (?:image|scan)', (tmp_path / "report.html").read_text())
+    assert len(urls) == 2
+    for url in urls:
+        pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(url))).convert("L"), float)
+        axial = pixels[20:, : len(pixels)]  # Below the letters. The labelled picture's first panel is the axial one.
+        assert np.nonzero(axial > 0.8 * axial.max())[1].mean() > len(pixels) / 2
+    assert text.index("Right anterior putamen") < text.index("Left anterior putamen")
