@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 CATEGORIES = 8
 """Of one covariate. Rarer ones are counted together."""
-FEATURES = 30
+FEATURES = 20
 """A view with more is not listed feature by feature."""
 
 _Row = list[Cell | str]

@@ -46,5 +46,5 @@ def _title(result: Result) -> str:
     elif result.classes:
         subject = listed(result.classes, 5)
     else:
-        subject = f"Predicting {label}" if result.task == "regression" else f"Time to the event: {label}"
+        subject = f"Predicting {label}" if result.task == "regression" else f"Predicting survival ({label})"
     return f"{result.settings['title']}: {subject}" if result.settings.get("title") else subject
