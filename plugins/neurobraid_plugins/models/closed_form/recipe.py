@@ -132,18 +132,18 @@ class _Builder:
             methods = {terms.RIDGE: 0.5, likelihood: 1.0}
         found = [self._linear(source, methods)]
         if self.recipe.forms:
-            robust = {terms.RIDGE: 1.0, terms.ADAPTIVE: 1.0} if self.recipe.refitting else {terms.RIDGE: 1.0}
+            robust = {terms.RIDGE: 1.0, terms.ADAPTIVE: 0.6} if self.recipe.refitting else {terms.RIDGE: 1.0}
             found.append(Term(replace(source, form=f"robust {source.form}".strip()), Robust(), robust))
         if self.recipe.nonlinear:
-            found += [Term(source, Steps(), {terms.ADDITIVE: 1.0}), Term(source, Fourier(), {terms.KERNEL: 1.0})]
+            found += [Term(source, Steps(), {terms.ADDITIVE: 0.5}), Term(source, Fourier(), {terms.KERNEL: 1.0})]
         if self.recipe.nonlinear and self.recipe.refitting:
-            found.append(RelevanceTerm(source, 1.0))
+            found.append(RelevanceTerm(source, 0.6))
         return found
 
     def _of_image(self, view: str, leading: Source) -> list[Term]:
         """A picture's code, texture and pixels, or a volume's voxels as they are and blurred."""
         is_picture = self.task.views[view].kind is Kind.IMAGE
-        found = [self._linear(leading, {terms.RIDGE: 4} if is_picture else {terms.RIDGE: 3, terms.STANDARDISED: 3})]
+        found = [self._linear(leading, {terms.RIDGE: 6} if is_picture else {terms.RIDGE: 3, terms.STANDARDISED: 3})]
         if texture_key(view) in self.task.forms[view]:
             found.append(Term(Source.of(view, texture_key(view)), Flat(), {terms.RIDGE: 2}))
         if self.recipe.forms:

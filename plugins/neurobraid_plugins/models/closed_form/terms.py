@@ -218,7 +218,11 @@ class InteractionTerm(Term):
         ]
         held_out = torch.cat([ridge.held_out(sample.targets) for ridge in ridges])
         solution = Solution.averaged(sample, sample.mean(products), torch.cat(weights), held_out)
-        return solution if solution.evidence > LEAST_EVIDENCE else None
+        needed = LEAST_EVIDENCE
+        if problem.design.features.mean.ndim == 1:
+            # Products of a table's skewed columns echo its linear effects, and are wild for an unusual patient.
+            needed += max(0, problem.ridge().evidence)
+        return solution if solution.evidence > needed else None
 
 
 class ModulatedTerm(Term):
