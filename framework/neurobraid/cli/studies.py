@@ -1,5 +1,6 @@
 """``neurobraid train``, ``predict`` and ``adapt``."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +17,11 @@ Output = Annotated[
 ]
 Bundle = Annotated[str, typer.Argument(metavar="BUNDLE", help="A trained bundle, or the run that wrote it.")]
 Table = Annotated[str, typer.Argument(metavar="TABLE", help="One row for each visit, with the columns of training.")]
+
+
+def _find_own_modules() -> None:
+    """As under ``python -m monai.bundle``, a ``_target_`` may name a module in the working folder."""
+    sys.path.append(str(Path.cwd()))
 
 
 def _separated(arguments: Sequence[str]) -> tuple[list[Path], dict[str, str]]:
@@ -40,6 +46,7 @@ def train(
     """Cross-validate a study, and write its report and bundle. Override any key, as in --epochs 10."""
     from neurobraid.workflows.study_file import study_settings
 
+    _find_own_modules()
     files, words = _separated(arguments)
     settings = study_settings(files, words | ({"output_dir": str(output)} if output else {}))
     study = neurobraid.Study(**settings)
@@ -51,6 +58,7 @@ def train(
 def _scoring_arguments(arguments: Sequence[str]) -> tuple[Path, Path, dict[str, object]]:
     from neurobraid.workflows.as_typed import overrides
 
+    _find_own_modules()
     paths, words = _separated(arguments)
     if len(paths) != 2:
         raise InputError(f"give a bundle and a table, and not {len(paths)} paths.")

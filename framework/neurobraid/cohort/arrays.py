@@ -1,5 +1,6 @@
 """Arrays and images in a DataFrame's cells. They are saved as scratch files, so that every modality can read them."""
 
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -54,10 +55,19 @@ def with_files(frame: pd.DataFrame, scratch: Path) -> pd.DataFrame:
     frame = frame.copy()
     for place, dtype in enumerate(frame.dtypes):
         cells = frame.iloc[:, place].tolist() if pd.api.types.is_object_dtype(dtype) else []
-        if any(map(is_in_memory, cells)):
-            paths = [
-                str(as_file(cell, scratch / f"{place}-{row}")) if is_in_memory(cell) else cell
-                for row, cell in enumerate(cells)
-            ]
-            frame.isetitem(place, paths)
+        if any(is_in_memory(cell) or isinstance(cell, list | tuple) for cell in cells):
+            frame.isetitem(place, [_as_text(cell, scratch / f"{place}-{row}") for row, cell in enumerate(cells)])
     return frame
+
+
+def _as_text(cell: Any, folder: Path) -> Any:
+    """A list holds the rows of one array, or else a visit's several runs, which a table's file writes as ``a|b``."""
+    if is_in_memory(cell):
+        return str(as_file(cell, folder))
+    if not isinstance(cell, list | tuple):
+        return cell
+    if cell and all(isinstance(row, list | tuple) and len(row) == len(cell[0]) for row in cell):
+        rows = np.array(cell, dtype=object)
+        if all(isinstance(value, Real) for value in rows.flat):
+            return str(as_file(rows.astype(float), folder))
+    return "|".join(str(_as_text(run, folder / str(number))) for number, run in enumerate(cell))

@@ -2,7 +2,8 @@
 
 import inspect
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
@@ -27,6 +28,8 @@ class Component(RootModel[dict[str, Any]]):
     @classmethod
     def _as_config(cls, given: Any) -> Any:
         target, keywords = (given.func, given.keywords) if isinstance(given, partial) else (given, {})
+        if isinstance(given, partial) and given.args:
+            raise ValueError("its arguments should be given by name, so that a bundle can store them")
         if (inspect.isclass(target) or inspect.isfunction(target)) and "<" not in target.__qualname__:
             given = {"_target_": f"{target.__module__}.{target.__qualname__}", "_mode_": "callable", **keywords}
         if not isinstance(given, Mapping) or not isinstance(given.get("_target_"), str):
@@ -39,28 +42,38 @@ class Component(RootModel[dict[str, Any]]):
     def __hash__(self) -> int:
         return hash(json.dumps(self.root, sort_keys=True))
 
-    def build(self, *arguments: Any, **defaults: Any) -> Any:
-        """A new object. ``arguments`` come first, and ``defaults`` fill those of its own that the config leaves out.
+    def refers_to(self, names: Iterable[str]) -> bool:
+        """Whether it has a reference such as ``@network`` to any of these names."""
+        return not set(re.findall(r"@(\w+)", json.dumps(self.root))).isdisjoint(names)
+
+    def build(self, *arguments: Any, references: Mapping[str, Any] | None = None, **defaults: Any) -> Any:
+        """A new object.
+
+        Args:
+            arguments: Its first arguments.
+            references: Objects that its config can refer to by name, as in ``@network``.
+            defaults: For those of its own arguments that the config leaves out.
 
         Raises:
             InputError: With the cause, if MONAI cannot make it.
         """
         with self._explaining():
-            factory = self._resolved("callable")
+            factory = self._resolved("callable", references)
             accepted = inspect.signature(factory).parameters if defaults else {}
             filled = {key: value for key, value in defaults.items() if key in accepted and key not in self.root}
             return factory(*arguments, **filled)
 
-    def made(self) -> Any:
+    def made(self, references: Mapping[str, Any] | None = None) -> Any:
         """A new object, as MONAI makes it under the config's own ``_mode_``. None if it is ``_disabled_``."""
         with self._explaining():
-            return self._resolved(self.root.get("_mode_", "default"))
+            return self._resolved(self.root.get("_mode_", "default"), references)
 
-    def _resolved(self, mode: str) -> Any:
+    def _resolved(self, mode: str, references: Mapping[str, Any] | None) -> Any:
         from monai.bundle import ConfigParser
 
         config: dict[str, Any] = deepcopy(self.root) | {"_mode_": mode}
-        return ConfigParser({**config.pop(CONTEXT, {}), "_component_": config}).get_parsed_content("_component_")
+        context = {**config.pop(CONTEXT, {}), **(references or {})}
+        return ConfigParser({**context, "_component_": config}).get_parsed_content("_component_")
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -88,6 +101,6 @@ Wired = Annotated[Any, BeforeValidator(_config_or_object)]
 """A setting that no bundle stores, so that from Python it may be the object itself in place of a Component."""
 
 
-def made(wired: Any) -> Any:
+def made(wired: Any, references: Mapping[str, Any] | None = None) -> Any:
     """The object that a ``Wired`` setting stands for."""
-    return wired.made() if isinstance(wired, Component) else wired
+    return wired.made(references) if isinstance(wired, Component) else wired

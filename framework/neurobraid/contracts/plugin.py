@@ -9,10 +9,16 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 from neurobraid.errors import InputError, choices
 
 
+def _plain(given: Any) -> Any:
+    """A NumPy number or array, or a pandas Series or Index, as Python's own number or list."""
+    return given.tolist() if hasattr(given, "tolist") else given
+
+
 def one_or_more(given: Any) -> Any:
     """For a setting that is a list: one item alone stands for a list of one. Paths become text."""
-    items = given if isinstance(given, list | tuple) else [given]
-    return [str(item) if isinstance(item, Path) else item for item in items]
+    given = _plain(given)
+    items = given if isinstance(given, list | tuple | range) else [given]
+    return [str(item) if isinstance(item, Path) else _plain(item) for item in items]
 
 
 class Settings(BaseModel):
@@ -30,6 +36,7 @@ class Settings(BaseModel):
     @field_validator("*", mode="wrap")
     @classmethod
     def _a_switch_is_no_number(cls, given: Any, convert: Any, _: ValidationInfo) -> Any:
+        given = _plain(given)
         value = convert(given)
         if isinstance(given, bool) and type(value) in (int, float):
             raise ValueError("it should be a number")

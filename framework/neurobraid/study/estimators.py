@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from neurobraid.contracts import Kind, Loss, Model
+from neurobraid.contracts import Component, Kind, Loss, Model
 from neurobraid.contracts.component import made
 from neurobraid.data.dataset import Dataset
 from neurobraid.data.views import COVARIATES
@@ -17,7 +17,7 @@ from neurobraid.errors import InputError, Problems, located
 from neurobraid.host import installed, named
 from neurobraid.results.records import Row
 from neurobraid.study.config import StudyConfig
-from neurobraid.training.engine import Losses, build_optimizer, build_scheduler
+from neurobraid.training.engine import TRAINER_REFERENCES, Losses, build_optimizer, build_scheduler
 from neurobraid.training.estimator import Estimator
 from neurobraid.training.preprocessing import Adjustment
 
@@ -112,14 +112,21 @@ def read_estimators(config: StudyConfig, problems: Problems, start: Estimator | 
 
 
 def _try_wiring(config: StudyConfig) -> None:
-    """So that a slip in these components shows before any scan is read."""
+    """So that a slip in these components shows before any scan is read. Those that need a trainer must wait."""
+
+    def can_try(given: Any, needs: tuple[str, ...] = TRAINER_REFERENCES) -> bool:
+        return given is not None and not (isinstance(given, Component) and given.refers_to(needs))
+
     parameters = [torch.zeros(1, 1, requires_grad=True)]
-    if config.optimizer is not None or config.lr_scheduler is not None:
-        optimizer = build_optimizer(config.optimizer or torch.optim.SGD, parameters, 1e-3)
-        if config.lr_scheduler is not None:
+    if can_try(config.optimizer) or can_try(config.lr_scheduler):
+        optimizer = build_optimizer(
+            config.optimizer if can_try(config.optimizer) else torch.optim.SGD, parameters, 1e-3
+        )
+        if can_try(config.lr_scheduler):
             build_scheduler(config.lr_scheduler, optimizer, 10, 100)
+    handlers = [each for each in config.handlers if can_try(each, (*TRAINER_REFERENCES, "optimizer", "lr_scheduler"))]
     with located('"handlers"'):
-        for handler in filter(None, map(made, config.handlers)):
+        for handler in filter(None, map(made, handlers)):
             if not (hasattr(handler, "attach") or callable(handler)):
                 raise InputError(f"a {type(handler).__name__} has no attach(engine), and cannot be called. Drop it.")
 

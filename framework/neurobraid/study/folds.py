@@ -43,7 +43,8 @@ class FoldRunner:
 
     def try_settings(self, tried: Sequence[Settings], split: Split, inner: Split) -> list[float]:
         """The candidates' scores on one inner split of a training fold."""
-        work = partial(search.inner_scores, self.estimators[0], tried, self.dataset[split.fitted], inner)
+        own = replace(self.estimators[0], fold_name=f"{run_name(split)}/search{inner.name}")
+        work = partial(search.inner_scores, own, tried, self.dataset[split.fitted], inner)
         return self.saved(("search", split.repeat, split.name, inner.name), work)
 
     def permute(self, split: Split, orders: np.ndarray) -> list[float]:
@@ -53,7 +54,7 @@ class FoldRunner:
 
     def run(self, split: Split, chosen: Settings) -> list[Scores | None] | list[Estimator]:
         """Each estimator's scores on the test fold. The split of everyone gives the fitted estimators themselves."""
-        estimators = [self._with(estimator, chosen) for estimator in self.estimators]
+        estimators = [replace(self._with(each, chosen), fold_name=run_name(split)) for each in self.estimators]
         training, validation, _ = search.take_split(self.dataset, split)
         if not len(split.test):
             return self._fit_everyone(estimators, training, validation, split)

@@ -103,8 +103,9 @@ def _write_qc(study: Study, folder: RunFolder) -> None:
 
 def _introduce(study: Study) -> None:
     config, cohort, scored_on = study.config, study.cohort, study.rows[0].scored_on
-    groups = "; ".join(f"{group}: {count}" for group, count in study.outcome.headcount(study.labels).items())
-    say(f"{len(set(cohort.subjects))} people, {len(cohort)} visits ({groups}).")
+    counts = study.outcome.headcount(study.labels)
+    groups = "; ".join(f"{group}: {count}" for group, count in counts.items() if count < len(cohort))
+    say(f"{len(set(cohort.subjects))} people, {len(cohort)} visits" + (f" ({groups})." if groups else "."))
     say(f"Models: {', '.join(row.name for row in study.rows)}.")
     if config.harmonise and (small := len(set(study.sites)) - len(study.site_names)):
         say(f"{small} sites have fewer than {FEWEST_AVERAGED} people, so they are not harmonised.")
@@ -115,11 +116,12 @@ def _introduce(study: Study) -> None:
 
 
 def _map(study: Study, work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
-    """Handlers may hold state that their owner reads, so by default they keep the work in this process."""
+    """Run the jobs on the study's workers, or in this process where that is better."""
     config, size = study.config, study.dataset.size_bytes
-    worthwhile = (
-        size >= WORTH_PROCESSES_BYTES and not config.handlers and study.estimators[0].torch_device.type == "cpu"
-    )
+    # Handlers may hold state that their owner reads, and no other process can import a class from a notebook.
+    needs_this_process = bool(config.handlers) or "__main__." in str(config.science())
+    on_cpu = study.estimators[0].torch_device.type == "cpu"
+    worthwhile = size >= WORTH_PROCESSES_BYTES and on_cpu and not needs_this_process
     pool = config.pool if ranks.alone() else Workers(1)
     return pool.map(work, jobs, worthwhile=worthwhile, job_bytes=FOLD_MEMORY * size)
 

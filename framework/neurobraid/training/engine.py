@@ -10,11 +10,12 @@ import torch
 from ignite.engine import Events
 from ignite.handlers import EarlyStopping
 from monai.engines import Trainer
-from monai.handlers import LrScheduleHandler
+from monai.handlers import EarlyStopHandler, LrScheduleHandler
 from torch import Tensor
 from torch.optim import lr_scheduler
 
 from neurobraid.contracts import Batch, Component, Fold, Loss, Network, Schedule
+from neurobraid.contracts.component import made
 from neurobraid.data.dataset import Dataset
 from neurobraid.errors import InputError, located
 from neurobraid.training import ranks
@@ -22,6 +23,8 @@ from neurobraid.training import ranks
 Losses = Mapping[str, tuple[float, Loss]]
 """Weights and losses, by name."""
 VALIDATION_LOSS = "validation/loss"
+TRAINER_REFERENCES = ("trainer", "trainer_name", "network", "network_def")
+"""What a component's config can refer to only once a fold is being trained."""
 
 
 @torch.no_grad()
@@ -90,12 +93,12 @@ class _Batches:
 
 
 class _Output(dict[Any, Any]):
-    """A step's ``loss`` and its terms. MONAI's handlers look for the loss at place 0 unless told otherwise."""
+    """A step's ``loss`` and its terms. MONAI's handlers look for the losses at place 0 unless told otherwise."""
 
     def __missing__(self, key: Any) -> Any:
         if key != 0:
             raise KeyError(key)
-        return self["loss"]
+        return {name: value for name, value in self.items() if name not in ("pred", "label", "total")}
 
 
 class FoldTrainer(Trainer):
@@ -137,7 +140,8 @@ class FoldTrainer(Trainer):
         super().__init__(fold.device, schedule.epochs, batches, iteration_update=FoldTrainer.step, decollate=False)  # type: ignore[arg-type]
         self.logger = logging.getLogger("neurobraid.trainer")
         self.logger.disabled = True  # Ignite logs every epoch, and each error before it raises it.
-        self.optimizer = self._optimizer(optimizer)
+        self.references: dict[str, Any] = {"trainer": self, "network": network, "network_def": network}
+        self.optimizer = self.references["optimizer"] = self._optimizer(optimizer)
         self._sums: dict[str, Tensor] = {}
         self._shared = schedule.batch_size is not None and ranks.can_share(network)
         self._kept: tuple[float, int, dict[str, Tensor]] | None = None
@@ -154,17 +158,18 @@ class FoldTrainer(Trainer):
         if given is None:
             rate, decay = self.schedule.learning_rate, self.schedule.weight_decay
             return torch.optim.AdamW(parameters, lr=rate, weight_decay=decay, fused=True)
-        return build_optimizer(given, parameters, self.schedule.learning_rate)
+        return build_optimizer(given, parameters, self.schedule.learning_rate, self.references)
 
     def _attach_scheduler(self, given: Any) -> None:
         epochs, steps = self.schedule.epochs, self.schedule.epochs * len(self.data_loader)  # type: ignore[arg-type]
         if given is not None:
-            scheduler = build_scheduler(given, self.optimizer, epochs, steps)
+            scheduler = build_scheduler(given, self.optimizer, epochs, steps, self.references)
         elif self.schedule.one_cycle:
             peaks = [group["lr"] for group in self.optimizer.param_groups]
             scheduler = lr_scheduler.OneCycleLR(self.optimizer, peaks, max(steps, 4), cycle_momentum=False)
         else:
             return
+        self.references["lr_scheduler"] = scheduler
         by_step = isinstance(scheduler, lr_scheduler.OneCycleLR | lr_scheduler.CyclicLR)
         arguments: Callable[[Any], Any] = (
             self._watched_loss if isinstance(scheduler, lr_scheduler.ReduceLROnPlateau) else lambda _: ()
@@ -174,9 +179,17 @@ class FoldTrainer(Trainer):
     def _watched_loss(self, _: Any) -> float:
         return self.state.metrics.get(VALIDATION_LOSS, self.state.metrics["loss/total"])
 
-    def attach_all(self, handlers: Sequence[Any]) -> None:
-        """A handler with no ``attach`` is called with the engine after each epoch."""
-        for handler in handlers:
+    def attach_all(self, handlers: Sequence[Any], name: str = "") -> None:
+        """Attach handlers, or their config. One with no ``attach`` is called with the engine after each epoch.
+
+        Config can refer to ``@trainer``, ``@network``, ``@optimizer`` and ``@lr_scheduler``, and to ``name`` as
+        ``@trainer_name``.
+        """
+        for given in handlers:
+            with located('"handlers"'):
+                handler = made(given, {**self.references, "trainer_name": name})
+            if isinstance(handler, EarlyStopHandler):
+                handler.set_trainer(self)
             if hasattr(handler, "attach"):
                 handler.attach(self)
             elif handler is not None:
@@ -185,6 +198,19 @@ class FoldTrainer(Trainer):
     def step(self, batch: Batch) -> _Output:
         """One gradient step."""
         self.network.train()
+        results = []
+
+        def closure() -> Tensor:
+            """An optimiser such as L-BFGS calls this several times in one step."""
+            results.append(self._backward(batch))
+            return results[-1]["loss"]
+
+        self.optimizer.step(closure)  # type: ignore[arg-type]
+        output = results[0]
+        self._sums = {name: self._sums.get(name, 0) + output[name] for name in (*self.losses, "total")}
+        return output
+
+    def _backward(self, batch: Batch) -> _Output:
         self.optimizer.zero_grad()
         with torch.autocast(self.fold.device.type, torch.bfloat16, enabled=self.bfloat16):
             if self._shared:
@@ -197,9 +223,7 @@ class FoldTrainer(Trainer):
             terms["total"].backward()
         if self._shared:
             ranks.sum_gradients(self.network)
-        self.optimizer.step()
         terms = {name: term.detach() for name, term in terms.items()}
-        self._sums = {name: self._sums.get(name, 0) + term for name, term in terms.items()}
         logits = {"pred": outputs["logits"].detach()} if "logits" in outputs else {}
         return _Output(terms | logits, loss=terms["total"], label=batch.labels)
 
@@ -242,23 +266,32 @@ class FoldTrainer(Trainer):
             )
 
 
-def build_optimizer(given: Any, parameters: Sequence[Tensor], learning_rate: float) -> torch.optim.Optimizer:
-    """The study's ``optimizer`` on these parameters. As config, it gets the model's rate unless it has an ``lr``."""
+def build_optimizer(
+    given: Any, parameters: Sequence[Tensor], learning_rate: float, references: Mapping[str, Any] | None = None
+) -> torch.optim.Optimizer:
+    """The study's ``optimizer``. As config, it gets these parameters and this rate unless it has its own."""
     with located('"optimizer"'):
-        made = given.build(parameters, lr=learning_rate) if isinstance(given, Component) else given(parameters)
-        if not isinstance(made, torch.optim.Optimizer):
-            raise InputError(f"it gives a {type(made).__name__}. Give an optimiser, such as torch.optim.SGD.")
-    return made
+        if isinstance(given, Component):
+            arguments = [] if "params" in given.root else [parameters]
+            optimizer = given.build(*arguments, references=references, lr=learning_rate)
+        else:
+            optimizer = given(parameters)
+        if not isinstance(optimizer, torch.optim.Optimizer):
+            raise InputError(f"it gives a {type(optimizer).__name__}. Give an optimiser, such as torch.optim.SGD.")
+    return optimizer
 
 
-def build_scheduler(given: Any, optimizer: torch.optim.Optimizer, epochs: int, steps: int) -> Any:
+def build_scheduler(
+    given: Any, optimizer: torch.optim.Optimizer, epochs: int, steps: int, references: Mapping[str, Any] | None = None
+) -> Any:
     """The study's ``lr_scheduler``. As config, it gets the run's length unless it has ``T_max`` or ``total_steps``."""
     with located('"lr_scheduler"'):
-        made = (
-            given.build(optimizer, T_max=epochs, total_steps=steps)
-            if isinstance(given, Component)
-            else given(optimizer)
-        )
-        if not hasattr(made, "step"):
-            raise InputError(f"it gives a {type(made).__name__}. Give a scheduler of torch.optim.lr_scheduler.")
-    return made
+        if isinstance(given, Component):
+            arguments = [] if "optimizer" in given.root else [optimizer]
+            references = {**(references or {}), "optimizer": optimizer}
+            scheduler = given.build(*arguments, references=references, T_max=epochs, total_steps=steps)
+        else:
+            scheduler = given(optimizer)
+        if not hasattr(scheduler, "step"):
+            raise InputError(f"it gives a {type(scheduler).__name__}. Give a scheduler of torch.optim.lr_scheduler.")
+    return scheduler

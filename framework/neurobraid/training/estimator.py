@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from neurobraid.contracts import Fold, Loss, Model, Network, Outcome, Schedule, Shape, Task, person_weights
-from neurobraid.contracts.component import made
 from neurobraid.data.dataset import Dataset, view_of
 from neurobraid.data.views import AUXILIARY, View
 from neurobraid.errors import InputError
@@ -59,6 +58,8 @@ class Estimator:
     optimizer: Any = None
     lr_scheduler: Any = None
     handlers: Sequence[Any] = ()
+    fold_name: str = "final"
+    """Of the fit that it is making, so that handlers can keep the folds' files apart."""
     bfloat16: bool | None = None
     device: str | None = None
     """None: a GPU where the process that does the work has one."""
@@ -209,7 +210,7 @@ class Estimator:
             schedule = replace(schedule, epochs=self.epochs or schedule.epochs)
             wiring = {"optimizer": self.optimizer, "scheduler": self.lr_scheduler}
             trainer = FoldTrainer(network, self.losses, schedule, dataset, fold, bfloat16=bfloat16, **wiring)
-            trainer.attach_all([made(handler) for handler in self.handlers])
+            trainer.attach_all(self.handlers, f"{self.fold_name}/{name}" if name else self.fold_name)
         else:
             schedule = replace(schedule, epochs=min(schedule.epochs, self.epochs or schedule.epochs))
             losses = {key: (1.0, loss) for key, loss in own_losses.items()}

@@ -19,9 +19,6 @@ from neurobraid.errors import InputError
 from neurobraid.workflows import as_typed
 from neurobraid.workflows.references import settings_of
 
-STUDY = "study"
-"""The key of the component that wires a training config's keys to ``neurobraid.Study``."""
-
 
 def _callers() -> Iterator[FrameType]:
     frame = inspect.currentframe()
@@ -64,7 +61,5 @@ def running_settings(known: Collection[str]) -> tuple[dict[str, Any], Path]:
     config = as_typed.with_hashes(workflow.parser.get(), [*sys.argv, *overrides, *texts])
     yaml_texts = [text for file, text in zip(files, texts, strict=True) if file.suffix.lower() in (".yaml", ".yml")]
     config |= as_typed.from_files(config, yaml_texts) | as_typed.from_words(config, words)
-    wiring = config.pop(STUDY, {})
-    config |= {key: value for key, value in wiring.items() if value != f"@{key}" and key != "_target_"}
     root = Path(config.get("bundle_root") or root)
     return settings_of(config | {"bundle_root": str(root)}, known, words), root

@@ -17,6 +17,10 @@ MONAI_KEYS = {
     *("save_execute_config", "is_not_rank0"),
 }
 """Those that MONAI itself uses, or adds for ``--tracking``."""
+STUDY = "study"
+"""The key of the component that wires a training config's keys to ``neurobraid.Study``."""
+TRANSFORMS = re.compile(r"views::[^:]+::(transform|augment)(::\d+)?")
+"""The places in a config that hold MONAI transforms."""
 EXPONENT = re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+")
 """YAML reads ``1e-3`` as text."""
 
@@ -32,11 +36,15 @@ def settings_of(config: Mapping[str, Any], known: Collection[str], words: Mappin
     Raises:
         InputError: If MONAI cannot resolve a reference.
     """
-    used: set[str] = set()
+    config, used = dict(config), set()
+    wiring = config.pop(STUDY, {})
+    config |= {key: value for key, value in wiring.items() if value != f"@{key}" and key != "_target_"}
 
     def resolved(value: Any, path: str) -> Any:
         if isinstance(value, str):
             value = as_typed.structure(value, path, words)
+        if isinstance(value, str) and value.startswith(("$", "@")) and TRANSFORMS.fullmatch(path):
+            value = {"_target_": "Compose", "transforms": value}  # Resolved now, it could not go into a bundle.
         if isinstance(value, Mapping) and "_target_" in value:
             context = _context(value, config)
             used.update(context)
@@ -46,13 +54,18 @@ def settings_of(config: Mapping[str, Any], known: Collection[str], words: Mappin
         if isinstance(value, list | tuple):
             return [resolved(item, f"{path}::{index}") for index, item in enumerate(value)]
         # Only text that refers to another key goes to MONAI, so a class called "$1+1" or "@x" stays text.
-        if not isinstance(value, str) or not _referred(value, config) - {path}:
+        if not isinstance(value, str):
+            return value
+        is_function = value.startswith("$") and path.split("::")[0] in ("handlers", "optimizer", "lr_scheduler")
+        if not is_function and not _referred(value, config) - {path}:
             return value
         context = _context(value, config)
         used.update(context)
-        if value[1:] in context and value[1:] not in path.split("::") and not isinstance(context[value[1:]], str):
-            return resolved(config[value[1:]], f"{path}::{value[1:]}")
         try:
+            # A plain reference to a list or a mapping stays config, and so do the components in it.
+            target = ConfigParser(dict(config)).get(value[1:]) if value.startswith("@") else None
+            if isinstance(target, Mapping | list) and f"::{value[1:]}::" not in f"::{path}::":
+                return resolved(target, f"{path}::{value[1:]}")
             return ConfigParser({**deepcopy(context), "_value_": value}).get_parsed_content("_value_")
         except (KeyError, ValueError, SyntaxError, RuntimeError):
             raise InputError(

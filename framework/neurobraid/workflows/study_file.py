@@ -11,7 +11,6 @@ from neurobraid.study.config import StudyConfig
 from neurobraid.study.recipes import with_defaults
 from neurobraid.tables import decode
 from neurobraid.workflows import as_typed
-from neurobraid.workflows.guard import STUDY
 from neurobraid.workflows.references import settings_of
 
 
@@ -22,7 +21,6 @@ def study_settings(files: Sequence[Path], words: Mapping[str, str]) -> dict[str,
         InputError: If a file is absent, or is no YAML or JSON mapping.
     """
     config = with_defaults(*map(_read, files), as_typed.overrides(words))
-    config.pop(STUDY, None)
     return settings_of(config, StudyConfig.model_fields, {})
 
 

@@ -65,6 +65,36 @@ handlers:
         assert found["rates"] == pytest.approx([0.02, 0.01, 0.005])
 
 
+def test_components_refer_to_each_trainers_own_network_as_in_any_bundle(tmp_path):
+    SEEN.clear()
+    (tmp_path / "study.yaml").write_text(f"""
+cohort: {saved(connectomes(), tmp_path / "in")}
+first: [{{_target_: ScaleIntensity}}]
+views: {{fc: {{modality: matrix, transform: "$@first + @first"}}}}
+model: {{name: custom, network: {{_target_: FullyConnectedNet, in_channels: 64, hidden_channels: []}}}}
+folds: 2
+baselines: []
+epochs: 9
+optimizer: {{_target_: torch.optim.LBFGS, params: "$@network.parameters()", lr: 0.01, max_iter: 2}}
+lr_scheduler: {{_target_: torch.optim.lr_scheduler.ExponentialLR, optimizer: "@optimizer", gamma: 0.5}}
+handlers:
+  - {{_target_: tests.framework.study.test_extensions.Witness}}
+  - {{_target_: MetricLogger}}
+  - {{_target_: EarlyStopHandler, patience: 1, score_function: "$lambda engine: -engine.state.epoch"}}
+  - _target_: CheckpointSaver
+    save_dir: "$@output_dir + '_kept/' + @trainer_name"
+    save_dict: {{model: "@network"}}
+    save_final: true
+    final_filename: last.pt
+""")
+    run(config_file=[config(), str(tmp_path / "study.yaml")], output_dir=str(tmp_path / "out"))
+    assert [found["rates"] for found in SEEN] == [[0.01, 0.005]] * 3
+    kept = {path.parent.name: torch.load(path) for path in (tmp_path / "out_kept").rglob("last.pt")}
+    assert sorted(kept) == ["final", "fold0", "fold1"]
+    trained = neurobraid.load(tmp_path / "out").network.state_dict()
+    torch.testing.assert_close(kept["final"], trained)
+
+
 def test_from_python_they_may_be_objects(plain):
     SEEN.clear()
     found = Study(

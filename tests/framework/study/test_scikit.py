@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from tests.cohorts import MATRIX, connectomes, features
 from tests.plugins.models.folds import visits_of
 
-from neurobraid import Classifier, Regressor
+from neurobraid import Classifier, InputError, Regressor
 from neurobraid.contracts import Model, Network
 from neurobraid.training.estimator import Estimator
 
@@ -44,6 +44,27 @@ def test_a_grid_search_sets_nested_settings():
     found = GridSearchCV(Classifier("linear", views), grid, scoring="roc_auc", cv=2).fit(table, table.label)
     assert found.best_estimator_.views["clinical"]["columns"] == ["x0"]
     assert views["clinical"]["columns"] == ["x1"]
+
+
+def test_a_frame_without_views_is_features_and_its_label_is_none_of_them():
+    table, _ = features()
+    table = table.rename(columns={"label": "ill"})
+    values = table.filter(like="x")
+    expected = Classifier("linear").fit(values.to_numpy(), table.ill).predict_proba(values.to_numpy())
+    np.testing.assert_allclose(Classifier("linear").fit(table, table.ill).predict_proba(table), expected)
+    with pytest.raises(InputError, match="which is the label"):
+        Classifier("linear", {"all": {"modality": "tabular", "columns": ["x0", "ill"]}}).fit(table, table.ill)
+    with pytest.raises(ValueError, match="expecting 3 features"):
+        Classifier("linear").fit(values.to_numpy()[:, :3], table.ill).predict(values.to_numpy())
+
+
+def test_a_column_of_matrices_may_be_any_rows_and_cells_may_be_lists():
+    table = connectomes()[4:]
+    expected = Classifier("linear", MATRIX).fit(table, table.label).predict_proba(table)
+    as_lists = table.assign(fc=[matrix.tolist() for matrix in table.fc])
+    for rows in (table.fc, as_lists):
+        model = Classifier("linear", MATRIX, positive=np.int64(1)).fit(rows, table.label)
+        np.testing.assert_allclose(model.predict_proba(rows), expected)
 
 
 def test_a_regressor_recovers_a_line_from_a_plain_array():
