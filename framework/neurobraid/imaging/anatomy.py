@@ -143,7 +143,7 @@ class SegmentT1(Transform):
         channels = _segmented(image, affine, levels, warp, results)
         _check_tissues(channels, affine)
         if quality.wanted():
-            quality.picture(overlay(image, affine, template_outline(), warp=warp))
+            quality.picture(overlay(image.clip(0, 1.3), affine, template_outline(), warp=warp))
         head_ml = intracranial_ml(image, affine, warp)
         quality.measure("Intracranial volume", head_ml, "mL", technical=False)
         placed: dict[str, Any] = {"to_template": warp.matrix, "intracranial_ml": head_ml, "has_picture": True}

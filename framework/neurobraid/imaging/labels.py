@@ -81,6 +81,13 @@ class Labels:
         sums = np.stack([np.bincount(self.regions, axis, len(self.ids)) for axis in self.points.T], axis=1)
         return sums / self.counts.clip(1)[:, None]
 
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        """(N, 3): a lattice in mm through the box that holds the regions, with two voxels to spare."""
+        indices = np.argwhere(self.array) if self.array.any() else np.zeros((1, 3))
+        sides = np.linspace(indices.min(0) - 2, indices.max(0) + 2, 21).T
+        return apply_affine(self.affine, np.stack(np.meshgrid(*sides), -1).reshape(-1, 3))
+
     def has_grid(self, shape: Sequence[int], affine: np.ndarray) -> bool:
         """Whether a grid has the same voxels as the labels, in whatever order each stores its axes."""
         theirs, own = apply_affine(affine, _corners(shape)), apply_affine(self.affine, _corners(self.array.shape))
@@ -94,9 +101,8 @@ class Labels:
         """
         warp, grid = warp or Warp(), np.zeros(shape[:3], np.int16)
         to_labels = np.linalg.solve(self.affine, warp.matrix @ np.asarray(affine, float))
-        margin = 1 if warp.displacement is None else 8
-        corners = apply_affine(np.linalg.inv(to_labels), _corners(self.array.shape, margin))
-        low, high = (np.clip(ends, 0, shape[:3]).astype(int) for ends in (corners.min(0), corners.max(0) + 1))
+        reach = apply_affine(np.linalg.inv(affine), warp.to_scan(self._bounds))
+        low, high = (np.clip(ends, 0, shape[:3]).astype(int) for ends in (reach.min(0), reach.max(0) + 1))
         box = grid[tuple(map(slice, low, high))]
         if box.size and warp.displacement is None:
             offset = apply_affine(to_labels, low) + TIE_BREAK
@@ -121,8 +127,8 @@ class Labels:
         write_csv(pd.DataFrame({"index": self.ids, "name": self.names}), path.with_name(f"{bids.stem(path)}.csv"))
 
 
-def _corners(shape: Sequence[int], margin: int = 0) -> np.ndarray:
-    return np.array(list(product(*((-margin, size - 1 + margin) for size in shape))))
+def _corners(shape: Sequence[int]) -> np.ndarray:
+    return np.array(list(product(*((0, size - 1) for size in shape))))
 
 
 def joined(parts: Sequence[Labels], space: str | None) -> Labels:
