@@ -19,6 +19,8 @@ HEAD_MM = 170
 """Of a longer scan, only this much from the top of the head is used."""
 SCALP_MM = 12
 """From the top of the brain to the top of the head."""
+CUT_AREA = 0.25
+"""A brain tapers. An end slice with this share of the largest slice's area is where the field of view ends."""
 FINEST_BLUR_MM = 3
 USUAL_SIZE, SMALL_SIZE = 0.96, 0.86
 """Of a head, relative to the template, which is larger than most."""
@@ -56,6 +58,11 @@ class _Head:
         self.top, self.centre = top, centre
         self._blurred: dict[float, np.ndarray] = {}
 
+    def flattened(self) -> "_Head":
+        """The head with all that is much brighter than its median clipped."""
+        ceiling = 1.3 * np.median(self.voxels[self.voxels > 0.25])
+        return _Head(self.voxels.clip(0, ceiling), self.affine, self.top, self.centre)
+
     def indices(self, to_scan: np.ndarray, points: np.ndarray) -> np.ndarray:
         """(3, N): where a template's points (N, 3) fall in the array."""
         matrix = np.linalg.solve(self.affine, to_scan)
@@ -87,14 +94,16 @@ class _Head:
 
 def find_head(voxels: np.ndarray, affine: np.ndarray) -> _Head | None:
     """The head in an (X, Y, Z) array whose axes are nearest to R, A and S. None if there is nothing to see."""
-    voxels, affine = block_means(np.where(np.isfinite(voxels), voxels, np.float32(0)), affine, WORKING_MM)
+    voxels, affine = _without_padding(np.where(np.isfinite(voxels), voxels, np.float32(0)), affine)
+    voxels, affine = block_means(voxels, affine, WORKING_MM)
     sizes = voxel_sizes(affine)
     if min(voxels.shape) < 4 or (sizes * voxels.shape).min() < 20:
         return None
     smooth = ndimage.uniform_filter(voxels, 3)
     if smooth.max() <= max(smooth.min(), 0) * (1 + 1e-5):
         return None
-    bright = float(np.percentile(smooth[smooth >= np.clip(smooth.mean(), 1e-3 * smooth.max(), smooth.max())], 90))
+    usual, bright = np.percentile(smooth[smooth >= np.clip(smooth.mean(), 1e-3 * smooth.max(), smooth.max())], [50, 90])
+    bright = min(bright, 1.5 * usual)  # Hot spots can fill over a tenth of the head.
     parts, _ = ndimage.label(smooth > 0.25 * bright)
     counts = np.bincount(parts.ravel())
     counts[0] = 0
@@ -107,6 +116,18 @@ def find_head(voxels: np.ndarray, affine: np.ndarray) -> _Head | None:
     head = np.ascontiguousarray(voxels[tuple(map(slice, low, high))] / bright, np.float32).clip(0, 1.5)
     points = apply_affine(affine, inside)
     return _Head(head, affine @ from_matvec(np.eye(3), low), crown(points), points.mean(0))
+
+
+def _without_padding(voxels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Drop the empty slices beyond a field of view that cuts the head. They would pass for air, and shrink the fit."""
+    areas = np.count_nonzero(voxels, axis=(0, 1))
+    filled = np.flatnonzero(areas)
+    if not len(filled):
+        return voxels, affine
+    first, last = filled[0], filled[-1]
+    start = first if areas[first] > CUT_AREA * areas.max() else 0
+    stop = last + 1 if areas[last] > CUT_AREA * areas.max() else None
+    return voxels[:, :, start:stop], affine @ from_matvec(np.eye(3), [0, 0, start])
 
 
 def crown(points: np.ndarray) -> np.ndarray:
@@ -167,7 +188,14 @@ def searched(head: _Head, template: Template, turn: np.ndarray | None = None, mo
         # The coarse blur hides the skull, so a bright scalp can pass for cortex. So one start is held small.
         starts.append(coarse(SMALL_SIZE, RIGID, by_crown=True))
     fits = [judged(head, template, refined(head, template, start, moves, MIDDLE)) for start in starts]
-    # A fit that takes the whole head for the brain explains the outline well, but not what is inside.
+    return likeliest(fits)
+
+
+def likeliest(fits: list[_Fit]) -> _Fit:
+    """The best of fits that are the same way up.
+
+    One that takes the whole head for the brain explains the outline, and so has a low cost. So the inside counts too.
+    """
     return min(fits, key=lambda fit: fit.cost + np.log(1.01 - fit.correlation**2))
 
 

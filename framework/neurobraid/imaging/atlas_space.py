@@ -117,5 +117,5 @@ def _match(labels: Labels, to_template: np.ndarray) -> tuple[float, float]:
 def _own_registration(labels: Labels) -> np.ndarray | None:
     if _millilitres(labels) < WHOLE_BRAIN_ML:
         return None
-    fit, fault = registration.attempt(as_volume(labels.array > 0, labels.affine))
+    fit, fault, _ = registration.attempt(as_volume(labels.array > 0, labels.affine))
     return None if fault or fit is None else np.linalg.inv(fit.to_scan)

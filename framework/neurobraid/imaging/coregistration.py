@@ -28,7 +28,9 @@ def coregister(volume: MetaTensor, segmented: MetaTensor) -> np.ndarray:
         InputError: The scan is no head, or the T1 scan does not fit it.
     """
     average = registration.attempt(volume)
-    head = None if registration.size_fault(volume) else find_head(*voxels_and_affine(volume))
+    head = average.head
+    if head is None and not registration.size_fault(volume):
+        head = find_head(*voxels_and_affine(volume))
     if head is None or (average.fit is not None and average.fault):
         raise registration.failure(average.fault)
     template, to_template = _own_template(segmented), np.asarray(segmented.meta["to_template"], float)

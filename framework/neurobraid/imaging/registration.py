@@ -9,16 +9,18 @@ from scipy.spatial.transform import Rotation
 
 from neurobraid import quality
 from neurobraid.errors import InputError
-from neurobraid.imaging.affine import _Fit, _Head, find_head, polished, searched, turn_degrees
+from neurobraid.imaging.affine import _Fit, _Head, find_head, likeliest, polished, searched, turn_degrees
 from neurobraid.imaging.template import Template, standard_template
 from neurobraid.imaging.threads import one_thread
 from neurobraid.imaging.volume import voxels_and_affine
 
-SCALES = (0.65, 1.3)
+SCALES = (0.6, 1.3)
 MAX_TILT_DEGREES = 55
 MIN_BRAIN_IN_VIEW = 0.5
 FIELD_MM = (40, 800)
 """A field of view whose sides are all shorter than the first, or all longer than the second, is in the wrong unit."""
+POOR = 0.15
+"""A fit that leaves more than this share unexplained is tried in other ways too."""
 CLEARLY = 0.12
 """How much less the cost of the right way up must be than that of the wrong ones: about 12% less left unexplained."""
 TURNS = Rotation.from_rotvec([angle * axis for angle in (180, 90, -90) for axis in np.eye(3)], degrees=True).as_matrix()
@@ -30,6 +32,8 @@ class _Attempt(NamedTuple):
     """None if nothing like the template was found, in any position."""
     fault: str = ""
     """Why the fit must not be used, if it must not."""
+    head: _Head | None = None
+    """The scan as it was fitted."""
 
 
 def register(volume: MetaTensor, template: Template | None = None, *, advice: str = "") -> np.ndarray:
@@ -57,9 +61,13 @@ def attempt(volume: MetaTensor, template: Template | None = None) -> _Attempt:
     head = find_head(*voxels_and_affine(volume))
     if head is None:
         return _Attempt(None, "the image is blank, uniform or has too few slices")
+    rough: _Fit | None
     if template is None:
         template = standard_template()
-        rough = _best_way_up(head, template)
+        rough = searched(head, template)
+        if rough.unexplained > POOR or rough.correlation < 0.8:
+            head, rough = _flattened_if_better(head, template, rough)
+            rough = _best_way_up(head, template, rough)
     else:
         rough = searched(head, template)
     if rough is None:
@@ -76,12 +84,12 @@ def attempt(volume: MetaTensor, template: Template | None = None) -> _Attempt:
         return _Attempt(None, f"the head would be {smallest:.2f} to {largest:.2f} times the template's size")
     if fit.tilt_degrees > MAX_TILT_DEGREES:
         return _Attempt(fit, f"the head would be turned by {fit.tilt_degrees:.0f} degrees")
-    return _Attempt(fit)
+    return _Attempt(fit, head=head)
 
 
 def accepted(result: _Attempt, advice: str = "") -> _Fit:
     """The fit, with its measures recorded. Raises InputError if it has a fault."""
-    fit, fault = result
+    fit, fault, _ = result
     if fault or fit is None:
         raise failure(fault, advice)
     quality.measure("Correlation with the template", fit.correlation, low=0.5)
@@ -112,12 +120,18 @@ def distance_mm(fit: _Fit) -> float:
     return float(np.linalg.norm(apply_affine(fit.to_scan, points) - points, axis=1).mean())
 
 
-def _best_way_up(head: _Head, template: Template) -> _Fit | None:
+def _flattened_if_better(head: _Head, template: Template, fit: _Fit) -> tuple[_Head, _Fit]:
+    """Uptake that follows no tissue, as of tau or a tumour, pulls a fit away. Clipping it then helps much."""
+    flat = head.flattened()
+    flat_fit = searched(flat, template)
+    return (flat, flat_fit) if flat_fit.unexplained < 0.6 * fit.unexplained else (head, fit)
+
+
+def _best_way_up(head: _Head, template: Template, upright: _Fit) -> _Fit | None:
     """A rough fit, or None if a half-turned one is about as good, as it is for anything that is not a brain."""
-    upright = searched(head, template)
-    if upright.unexplained < 0.15 and upright.correlation > 0.8:
-        return upright
     fits = [upright, *(searched(head, template, turn) for turn in TURNS)]
-    best = min(fits, key=lambda fit: fit.cost + (CLEARLY if fit.tilt_degrees > MAX_TILT_DEGREES else 0))
+    upright = likeliest([upright, *(fit for fit in fits if fit.tilt_degrees <= MAX_TILT_DEGREES)])
+    turned = [fit for fit in fits if fit.tilt_degrees > MAX_TILT_DEGREES and fit.cost < upright.cost - CLEARLY]
+    best = min([upright, *turned], key=lambda fit: fit.cost)
     rivals = [fit for fit in fits if turn_degrees(np.linalg.solve(best.to_scan, fit.to_scan)) > 135]
     return best if all(rival.cost > best.cost + CLEARLY for rival in rivals) else None

@@ -13,7 +13,11 @@ OWN_SPACES = ("T1w", "T2w", "anat", "func", "boldref", "run", "orig")
 
 
 def declared_space(path: Path) -> str | None:
-    """The ``space-`` or ``tpl-`` entity of a file's name."""
+    """The ``space-`` or ``tpl-`` entity of a file's name, or None.
+
+    >>> declared_space(Path("sub-01_space-T1w_pet.nii.gz"))
+    'T1w'
+    """
     found = re.findall(r"(?:^|_)(?:space|tpl)-([A-Za-z0-9]+)", path.name)
     return found[-1] if found else None
 

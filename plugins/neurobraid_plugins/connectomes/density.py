@@ -50,13 +50,14 @@ def _estimate(
     The tails decide a divergence, and the logarithm of a Gaussian tail is a parabola: that is what is interpolated.
     """
     starts = np.cumsum(counts) - counts
-    above = flat - np.repeat(least, counts)
+    above = flat - np.repeat(least, counts)  # Each value's height above its region's least.
     sums, squares = np.add.reduceat(above, starts), np.add.reduceat(above * above, starts)
     bandwidths = np.sqrt((squares - sums**2 / counts) / (counts - 1)) * counts**-0.2
     per_unit = STEPS / bandwidths
     lengths = ((most - least) * per_unit).astype(int) + 2 * REACH + 4
     firsts = np.cumsum(lengths) - lengths
 
+    # Each value is shared among its three nearest lattice points, with the weights of a quadratic B-spline.
     above *= np.repeat(per_unit, counts)
     nearest = np.rint(above)
     above -= nearest
@@ -68,6 +69,7 @@ def _estimate(
     binned[:-1] += (wing - first / 2)[1:]
     logs = np.log(np.convolve(binned.astype(np.float32), KERNEL.astype(np.float32), "same") + np.float32(1e-16))
 
+    # The shared grid is read off each region's lattice, by a parabola through the three nearest logarithms.
     wanted = (grid - least[:, None]) * per_unit[:, None]
     np.clip(wanted, -REACH, (lengths - REACH - 3)[:, None], out=wanted)
     nearest = np.rint(wanted)

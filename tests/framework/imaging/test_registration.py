@@ -103,6 +103,23 @@ def test_a_bright_scalp_is_not_taken_for_the_cortex():
     assert error_mm(register(as_volume(amyloid, move @ brain().affine)) @ move, brain().atlas.points) < 1.5
 
 
+def test_uptake_that_follows_no_tissue_does_not_mislead():
+    x, y, z = np.moveaxis(grid_points(brain().grey.shape, brain().affine), -1, 0)
+    tissue = brain().grey + brain().white
+    depth = ndimage.distance_transform_edt(ndimage.binary_fill_holes(tissue > 0.3) == 0, 4)
+    tau = tissue + 0.6 * ((depth > 6) & (depth < 14)) + 2.5 * brain().grey * (y < -10) * (z < 30) * (abs(x) > 35)
+    move = moved((20, -10, 12), 0.9, (20, -30, 100))
+    assert error_mm(register(as_volume(tau, move @ brain().affine)) @ move, brain().atlas.points) < 2.5
+    with pytest.raises(InputError, match="registration failed"):
+        register(as_volume(tau, moved((180, 0, 0)) @ brain().affine))
+
+
+def test_empty_slices_beyond_a_short_field_of_view_do_not_shrink_the_fit(scan):
+    cut, move = scan.copy(), moved((10, -5, 8), 0.9, (10, 20, 200))
+    cut[:, :, :10], cut[:, :, 32:] = 0, np.nan
+    assert error_mm(register(as_volume(cut, move @ brain().affine)) @ move, brain().atlas.points) < 1
+
+
 @pytest.mark.parametrize(("name", "truth"), [("neg", 1.041), ("pos", 1.505)])
 def test_real_amyloid_images_keep_their_ratio_under_random_moves(data, tmp_path, name, truth):
     volume, rng = ReadVolume()(data / "amyloid" / f"rpop_FBP_{name}.nii.gz"), np.random.default_rng(0)
