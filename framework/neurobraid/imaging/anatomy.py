@@ -47,7 +47,7 @@ from neurobraid.imaging.warp import Warp
 
 VERSION = 1
 """Raise it whenever the same scan gives another warp: it is part of the cached file's name."""
-NAMED_AS_T1 = re.compile(r"(?<![a-z0-9])(3d)?t1(?!\d|rho|.?map)|mp.?2?.?rage|spgr|bravo|(?<![a-z])(mpr|tfe)", re.I)
+NAMED_AS_T1 = re.compile(r"(?<![a-z0-9])(3d|m|s)?t1(?!\d|rho|.?map)|mp.?2?.?rage|spgr|bravo|(?<![a-z])(mpr|tfe)", re.I)
 NOT_ANATOMY = re.compile(r"locali[sz]er|scout|survey|calibrat|mask|(?<![a-z])(t2|flair|gad|post)", re.I)
 MIN_IN_VIEW = 0.85
 MIN_CORRELATION = {True: 0.65, False: 0.35}
@@ -61,7 +61,7 @@ BRAIN, NO_GREY = 1, 2
 def is_t1_description(text: str) -> bool:
     """Whether a series' description, or a file's name, is that of a T1-weighted anatomical scan.
 
-    >>> is_t1_description("Accelerated Sag IR-FSPGR"), is_t1_description("T1 localizer")
+    >>> is_t1_description("MT1; GradWarp; N3m"), is_t1_description("T1 localizer")
     (True, False)
     """
     return bool(NAMED_AS_T1.search(text)) and not NOT_ANATOMY.search(text)
@@ -219,11 +219,15 @@ def _segmented(
             channel[brain] = smriprep.read_map(results[name], image.shape, affine)[brain]
     else:
         fluid, grey, white = levels
-        channels[1][brain] = np.where(no_grey, 0, np.interp(values, levels, [0, 1, 0]))
-        channels[2][brain] = np.where(
-            no_grey, np.interp(values, [fluid, white], [0, 1]), np.interp(values, [grey, white], [0, 1])
-        )
+        tissue = _share(values, fluid, grey)
+        whiteness = np.where(no_grey, _share(values, fluid, white), _share(values, grey, white))
+        channels[1][brain], channels[2][brain] = np.where(no_grey, 0, tissue - whiteness), whiteness
     return channels
+
+
+def _share(values: np.ndarray, darker: float, brighter: float) -> np.ndarray:
+    """How much of the brighter of two tissues each voxel holds. A value near a level is that tissue with noise."""
+    return np.interp((values - darker) / (brighter - darker), [0.25, 0.75], [0, 1])
 
 
 def _check_warp(brightness: np.ndarray, affine: np.ndarray, warp: Warp) -> None:
