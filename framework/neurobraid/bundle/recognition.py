@@ -1,7 +1,7 @@
 """How a bundle knows the visits that it was trained on, so that they never pass as a test of it.
 
 It keeps hashes alone. A scan is known by its files, by its values, and by a coarse sketch that survives saving in
-another format. A row of a table is known by a hash that is too short to recover the row from.
+another format. A row of a table or of regional values is known by short hashes of its values, exact and coarse.
 """
 
 import hashlib
@@ -12,17 +12,21 @@ import numpy as np
 import torch
 from scipy.stats import binom
 
+from neurobraid.contracts import Kind
 from neurobraid.data.copies import sketches
 from neurobraid.data.dataset import Dataset
 from neurobraid.data.loading import Readings
 from neurobraid.training.estimator import Estimator
 
-SPARE_BITS = 14
-"""A new row matches one of the training rows' hashes by chance once in 2 ** 14."""
+SPARE_BITS = 20
+"""A new row matches one of the training rows' hashes by chance once in 2 ** 20."""
 SAME_WITHIN_BITS = 6
 """Of a sketch's 128. A copy that differs by rounding changes one or two."""
 STRANGERS_BITS = 20
 """Sketches are kept only where different training people are at least this far apart."""
+COARSE_COLUMNS = 16
+STRANGERS_COLUMNS = 3
+"""Coarse rows are kept only where different training people differ in at least this many columns."""
 
 
 def salted(salt: str, mark: str, bits: int = 96) -> str:
@@ -44,19 +48,42 @@ def _row_texts(dataset: Dataset, views: Sequence[str], readings: Readings) -> li
     return [",".join(one.content if one else "" for one in row) if any(row) else "" for row in found]
 
 
+def _coarse_rows(estimator: Estimator, dataset: Dataset) -> Iterator[tuple[str, torch.Tensor, torch.Tensor]]:
+    """For each vector view: its visits, and their first columns in steps of half a standard deviation.
+
+    These stay the same where a table was saved again with fewer decimals, or a scan in another format.
+    """
+    for name in estimator.scored_on(dataset):
+        step = estimator.parts.preprocessing.steps[name].standardise
+        if step is not None and dataset.shapes[name].kind is Kind.VECTOR:
+            rows, columns = dataset.present[name].nonzero()[:, 0], step.gain.nonzero()[:COARSE_COLUMNS, 0]
+            yield name, rows, (2 * step(dataset.inputs[name][rows])[:, columns]).round().long()
+
+
+def _strangers_differ(codes: torch.Tensor, people: torch.Tensor, least: int) -> bool:
+    """Whether nearly every row differs from every other person's in this many places."""
+    codes, people = codes[:2000].float(), people[:2000]
+    apart = torch.cdist(codes, codes, p=0).masked_fill(people[:, None] == people, torch.inf)
+    return len(people.unique()) > 1 and bool(apart.amin(1).quantile(0.05, interpolation="higher") >= least)
+
+
 def row_marks(
+    estimator: Estimator,
     dataset: Dataset,
-    views: Sequence[str],
     readings: Readings,
     subjects: Sequence[str],
     salt: str,
     bits: int | None = None,
 ) -> list[str]:
     """Short hashes of each training row with its id, and without it too where the values alone tell people apart."""
+    views = estimator.scored_on(dataset)
     texts = _row_texts(dataset, views, readings)
     marks = {f"{subject}:{text}" for subject, text in zip(subjects, texts, strict=True) if text}
     if marks and _tell_people_apart(dataset, views) and len(set(texts)) > 0.98 * len(set(subjects)):
         marks.update(filter(None, texts))
+    for name, rows, steps in _coarse_rows(estimator, dataset):
+        if _strangers_differ(steps, dataset.people[rows], STRANGERS_COLUMNS):
+            marks.update(f"{name}{row}" for row in steps.tolist() if np.count_nonzero(row) >= STRANGERS_COLUMNS)
     return sorted({salted(salt, mark, bits or ceil(log2(len(marks))) + SPARE_BITS) for mark in marks})
 
 
@@ -72,8 +99,8 @@ def _tell_people_apart(dataset: Dataset, views: Sequence[str]) -> bool:
 
 def seen_rows(
     stored: Sequence[str],
+    estimator: Estimator,
     dataset: Dataset,
-    views: Sequence[str],
     readings: Readings,
     subjects: Sequence[str],
     salt: str,
@@ -82,13 +109,13 @@ def seen_rows(
     if not stored:
         return np.zeros(len(dataset), dtype=bool)
     known, bits = set(stored), 4 * len(stored[0])
-    matches = np.array(
-        [
-            bool(text) and any(salted(salt, mark, bits) in known for mark in (text, f"{subject}:{text}"))
-            for subject, text in zip(subjects, _row_texts(dataset, views, readings), strict=True)
-        ]
-    )
-    return matches & (binom.sf(matches.sum() - 1, len(matches), 2 * len(known) / 2**bits) < 1e-3)
+    texts = _row_texts(dataset, estimator.scored_on(dataset), readings)
+    marks = [[text, f"{subject}:{text}"] if text else [] for subject, text in zip(subjects, texts, strict=True)]
+    for name, rows, steps in _coarse_rows(estimator, dataset):
+        for visit, row in zip(rows.tolist(), steps.tolist(), strict=True):
+            marks[visit].append(f"{name}{row}")
+    matches = np.array([any(salted(salt, mark, bits) in known for mark in each) for each in marks])
+    return matches & (binom.sf(matches.sum() - 1, sum(map(len, marks)), len(known) / 2**bits) < 1e-3)
 
 
 def _signs(estimator: Estimator, dataset: Dataset) -> Iterator[tuple[str, torch.Tensor, torch.Tensor]]:
@@ -103,11 +130,7 @@ def scan_sketches(estimator: Estimator, dataset: Dataset) -> dict[str, list[str]
     """For each view whose sketches tell people apart, those of the training scans, in hexadecimal and out of order."""
     found = {}
     for name, rows, signs in _signs(estimator, dataset):
-        sample = slice(2000)
-        apart = torch.cdist(signs[sample], signs[sample], p=1)
-        people = dataset.people[rows[sample]]
-        nearest = apart.masked_fill(people[:, None] == people, torch.inf).amin(1)
-        if nearest.quantile(0.05, interpolation="higher") >= STRANGERS_BITS:
+        if _strangers_differ(signs, dataset.people[rows], STRANGERS_BITS):
             found[name] = sorted(np.packbits(row.bool().numpy()).tobytes().hex() for row in signs)
     return found
 

@@ -1,9 +1,11 @@
-"""Finds one scan under two ids, even where the copy was saved in another format and so differs by rounding."""
+"""Finds one scan or one row under two ids, even where a scan was saved in another format and differs by rounding."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from itertools import combinations
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +14,7 @@ from neurobraid.cohort.table import Cohort
 from neurobraid.contracts import Rows, chunks, mean_of
 from neurobraid.data.dataset import Dataset
 from neurobraid.data.loading import Readings
+from neurobraid.data.views import AUXILIARY
 from neurobraid.progress import say
 
 MOST_COPIES = 100
@@ -24,6 +27,10 @@ CLOSENESS = 0.1
 """A copy is at most this share of that distance away."""
 ROUNDING = 1e-4
 """Where scans vary in only a few directions, neighbours are close anyway, and only this share of the spread counts."""
+MOST_EQUAL_ROWS = 3
+"""More equal rows than this were filled in alike, as with each column's mean."""
+RARE = 0.05
+"""Only a value that at most this share of the rows have, or no other row, counts towards telling a copy."""
 
 
 @cache
@@ -37,7 +44,10 @@ def sketches(values: Rows, rows: Tensor, centre: Tensor) -> Tensor:
     order, signs = _signs(centre.numel())
     parts = []
     for chunk in chunks(values, rows):
-        signed = (chunk - centre.nan_to_num()).nan_to_num().flatten(1)[:, order] * signs
+        centred = (chunk - centre.nan_to_num()).nan_to_num()
+        if centred.ndim == 3:  # A matrix's diagonal is a habit of the program that saved it.
+            centred.diagonal(0, 1, 2).zero_()
+        signed = centred.flatten(1)[:, order] * signs
         parts.append(functional.pad(signed, (0, -len(signs) % SKETCH_SIZE)).unflatten(1, (-1, SKETCH_SIZE)).sum(1))
     return torch.cat(parts) if parts else torch.zeros(0, SKETCH_SIZE)
 
@@ -61,32 +71,60 @@ def _near_copies(values: Rows, rows: Tensor) -> Iterator[tuple[int, int]]:
         yield int(rows[neighbours[row, place]]), int(rows[row])
 
 
+def _equal_rows(dataset: Dataset) -> Iterator[tuple[int, int]]:
+    """Visits that agree in all of the table's features, and in so many rare values that it is no accident."""
+    names = [name for name, view in dataset.views.items() if view.reads_cells and name not in AUXILIARY]
+    if not names:
+        return
+    count = len(dataset)
+    table = torch.cat([dataset.inputs[name][torch.arange(count)].flatten(1) for name in names], 1).numpy()
+    groups = defaultdict(list)
+    for visit, row in enumerate(table):
+        groups[row.tobytes()].append(visit)
+    for group in (group for group in groups.values() if 1 < len(group) <= MOST_EQUAL_ROWS):
+        row = table[group[0]]
+        # A value that recurs along the row may be one fact in several columns, so it counts once.
+        places = np.unique(row, return_index=True)[1]
+        places = places[np.isfinite(row[places]) & (row[places] != 0) & (row[places] != 1)]
+        shares = (table[:, places] == row[places]).mean(0)
+        if count**2 * shares[shares <= max(RARE, len(group) / count)].prod() < 1e-3:
+            yield from combinations(group, 2)
+
+
+def _scan_copies(name: str, dataset: Dataset, readings: Readings) -> Iterator[tuple[int, int]]:
+    rows, owners = dataset.present[name].nonzero()[:, 0], defaultdict(list)
+    for visit in rows.tolist():
+        owners[readings[visit, name].files].append(visit)
+    yield from ((other, visit) for group in owners.values() for visit in group for other in group[:MOST_COPIES])
+    yield from _near_copies(dataset.inputs[name], rows)
+
+
 def find_copies(cohort: Cohort, dataset: Dataset, readings: Readings) -> list[tuple[int, int]]:
-    """Pairs of visits that have one scan under two ids. Each gets a warning in its record.
+    """Pairs of visits that have one scan, or one row of features, under two ids. Each gets a warning in its record.
 
     Public cohorts hold a few. Many mean a slip in the table, and go to the cohort's problems.
     """
+    found = [
+        (min(pair), max(pair), name, f'view "{name}" is the very same scan as that of')
+        for name, view in dataset.views.items()
+        if not view.reads_cells
+        for pair in _scan_copies(name, dataset, readings)
+    ]
+    for first, second in _equal_rows(dataset):
+        name = next(name for name, view in dataset.views.items() if view.reads_cells and (second, name) in readings)
+        found.append((first, second, name, "features are the very same as those of"))
     pairs, lines = set(), {}
-    for name in (name for name, view in dataset.views.items() if not view.reads_cells):
-        rows = dataset.present[name].nonzero()[:, 0]
-        owners = defaultdict(list)
-        for visit in rows.tolist():
-            owners[readings[visit, name].files].append(visit)
-        same_files = [(other, visit) for group in owners.values() for visit in group for other in group[:MOST_COPIES]]
-        for first, second in sorted(
-            {(min(pair), max(pair)) for pair in (*same_files, *_near_copies(dataset.inputs[name], rows))}
-        ):
-            if cohort.subjects[first] == cohort.subjects[second]:
-                continue
-            pairs.add((first, second))
-            if (second, name) not in lines:
-                found = f'view "{name}" is the very same scan as that of {cohort.subjects[first]}.'
-                lines[second, name] = f"{cohort.where(second)}: its {found}"
-                readings[second, name].record.warnings.append(
-                    f"The {found} Neither is trained on while the other is tested."
-                )
+    for first, second, name, words in sorted(set(found)):
+        if cohort.subjects[first] == cohort.subjects[second]:
+            continue
+        pairs.add((first, second))
+        if (second, name) not in lines:
+            lines[second, name] = f"{cohort.where(second)}: its {words} {cohort.subjects[first]}."
+            readings[second, name].record.warnings.append(
+                f"The {words} {cohort.subjects[first]}. Neither is trained on while the other is tested."
+            )
     if len({visit for visit, _ in lines}) > min(MOST_COPIES, len(cohort) / 10):
-        cohort.problems.add(*(f"{line} Give one person one id, or correct the path." for line in lines.values()))
+        cohort.problems.add(*(f"{line} Give one person one id, or correct the row." for line in lines.values()))
     else:
         for line in lines.values():
             say(f"{line} Neither is trained on while the other is tested.")

@@ -64,14 +64,15 @@ def bundle_of(study: Study, fitted: Sequence[Estimator], result: Result | None) 
         codes={column: codes for column, codes in study.codes.items() if casefold(column) in columns},
         traits={name: traits for name in views if (traits := usual_traits(readings, name))},
         ranges={
-            name: Ranges.of(dataset.inputs[name], dataset.present[name], dataset.shapes[name].kind) for name in views
+            name: Ranges.of(dataset.inputs[name], dataset.present[name], dataset.shapes[name].kind, len(views))
+            for name in views
         },
         predicts_with=own.model.predicts_with({name: [value] for name, value in own.facts.items()}),
         internal=None if result is None else result.for_bundle(),
         baselines=stored_baselines,
         salt=salt,
         seen=sorted(set(seen).union(*recognition.scan_marks(readings, len(dataset), salt))),
-        seen_rows=recognition.row_marks(dataset, scored_on, readings, subjects, salt),
+        seen_rows=recognition.row_marks(own, dataset, readings, subjects, salt),
         sketches=recognition.scan_sketches(own, dataset),
     )
     return Bundle(manifest, views, own, {each.name: each for each in baselines})

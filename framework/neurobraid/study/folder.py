@@ -58,7 +58,9 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other processes out. Raises InputError if one is in."""
+        """Keep other processes out. Raises InputError if one is in, or if the path is no folder."""
+        for file in filter(Path.is_file, (self.path, *self.path.parents)):
+            raise InputError(f'{file} is a file, but "output_dir" must be a folder. Give another.')
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / ".lock").acquire(timeout=0)
@@ -152,6 +154,8 @@ class RunFolder:
         state = self._state()
         own = set(state.get("files", []))
         for name in names:
+            for file in filter(Path.is_file, (self.path / folder for folder in Path(name).parents)):
+                self._move_aside(file)
             if name not in own and name.split("/")[0] not in state.get("folders", []):
                 self._move_aside(self.path / name)
         self._record(files=sorted(own.union(names)))

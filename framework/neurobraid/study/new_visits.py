@@ -28,6 +28,14 @@ NEARLY_EVERYONE = 0.95
 """A missing view is flagged only if this share of the training visits had it."""
 
 
+def _advice(view: View) -> str:
+    if view.reads_cells:
+        return "Check the unit, and for a typing slip."
+    if view.modality.output_kind() is Kind.MATRIX:
+        return "Check that it is the same measure as in training, such as r and not Fisher's z."
+    return "Check that it is the right kind of scan, in the same unit as in training."
+
+
 class NewVisits:
     """Reads and checks the table. ``cohort``, ``dataset`` and ``readings`` are as in a study.
 
@@ -176,9 +184,14 @@ class NewVisits:
         if name in self.scored_on:
             typical, prepared = self.estimator.parts.preprocessing.steps[name].typical, self.estimator.prepared(dataset)
             distances = torch.cat([typical(chunk) for chunk in chunks(prepared.inputs[name], rows)])
-        for visit, row, distance in zip(rows.tolist(), table, distances.tolist(), strict=True):
+        outside = ranges.odd(table) if ranges else np.zeros(table.shape, dtype=bool)
+        for visit, row, beyond, distance in zip(rows.tolist(), table, outside, distances.tolist(), strict=True):
             record = self.readings[visit, name].record
-            odd = [*blank_flag(name, row, ranges), *(ranges.flags(name, shape, row) if ranges else ())]
+            odd = list(blank_flag(name, row, ranges))
+            if ranges and beyond.any():
+                odd.append(
+                    f'In the view "{name}", {ranges.describe(shape, row, beyond)}. {_advice(dataset.views[name])}'
+                )
             if distance > Typical.MARGIN and not odd:
                 odd = [
                     f'The view "{name}" lies {distance:.3g} times as far from the training mean '
@@ -201,6 +214,6 @@ class NewVisits:
             [bool(marks & known) for marks in recognition.scan_marks(self.readings, len(dataset), manifest.salt)]
         )
         rows = recognition.seen_rows(
-            manifest.seen_rows, dataset, self.scored_on, self.readings, self.cohort.subjects, manifest.salt
+            manifest.seen_rows, self.estimator, dataset, self.readings, self.cohort.subjects, manifest.salt
         )
         return scans | rows | recognition.seen_scans(manifest.sketches, self.estimator, dataset)

@@ -52,3 +52,25 @@ def test_fishers_z_given_for_r_is_flagged(diagonal):
     predictor = Study(with_diagonal(connectomes(effect=2.5)), views=MATRIX, **RIDGE).fit()
     scored = predictor.predict(with_diagonal(connectomes(10, 1, effect=2.5), np.arctanh).query("label == 1"))
     assert scored["flags"].str.contains("Fisher").all()
+
+
+def test_centimetres_are_flagged_in_a_size_that_spans_more_than_a_factor_of_ten():
+    def lesions(people, seed):
+        return clinic(people, seed).assign(size=np.random.default_rng(seed).lognormal(2.3, 0.5, people))
+
+    table, new = lesions(200, 0), lesions(100, 1)
+    predictor = Study(table, views={"clinical": {"modality": "tabular", "columns": list(table)[:12]}}, **RIDGE).fit()
+    assert (predictor.predict(new)["flags"] != "").mean() <= 0.05
+    assert predictor.predict(new.assign(size=new["size"] / 10))["flags"].str.contains('"size"').mean() >= 0.95
+    assert '"size" is 1.2' in predictor.predict(new[:1].assign(size=1.2))["flags"][0]
+
+
+def test_fishers_z_is_flagged_where_no_value_passes_1(data):
+    table = pd.read_csv(data / "development/cohort.csv").sample(frac=1, random_state=0)
+    table["fc"] = [np.load(data / "development" / name).astype(float) for name in table.fc]
+    predictor, new = Study(table[:120], views=MATRIX, positive="child", **RIDGE).fit(), table[120:]
+    assert (predictor.predict(new)["flags"] != "").mean() <= 0.05
+    weak = new[[np.arctanh(r).max() < 1 for r in new.fc]]
+    assert (
+        predictor.predict(weak.assign(fc=list(map(np.arctanh, weak.fc))))["flags"].str.contains("Fisher").mean() > 0.8
+    )

@@ -60,3 +60,27 @@ def test_a_training_scan_in_another_format_is_no_external_validation(tmp_path):
     predictor = Study(saved(table, tmp_path / "in"), views=MATRIX, **RIDGE).fit()
     again = as_text(table.assign(subject=range(40)), range(40), tmp_path)
     assert people_tested(predictor, pd.concat([again, connectomes(20, 1, regions=16)]), tmp_path / "out") == 20
+
+
+def test_a_copy_with_another_diagonal_is_a_copy():
+    table = connectomes(effect=0)
+    copies = table.assign(subject="copy of " + table.subject, fc=[r - np.eye(8) for r in table.fc])
+    with pytest.raises(InputError, match="very same scan"):
+        Study(pd.concat([table, copies]), views=MATRIX, **RIDGE).fit()
+
+
+def test_a_row_under_two_ids_is_a_copy_unless_its_values_are_common():
+    table, views = features(count=8)
+    twice = pd.concat([table, table.assign(subject="copy of " + table.subject)])
+    with pytest.raises(InputError, match="features are the very same as those of s0-0") as raised:
+        Study(twice, views=views, **RIDGE).run()
+    assert len(raised.value.lines) == 60
+    assert Study(twice.round(), views=views, **RIDGE).run().metrics["tested"]["people"] == 120
+
+
+def test_training_rows_that_were_saved_with_fewer_decimals_are_no_external_validation(tmp_path):
+    (table, views), (new, _) = features(count=12), features(100, seed=1, count=12)
+    exact = table.assign(**{column: table[column] * np.pi for column in views["clinical"]["columns"]})
+    predictor = Study(exact, views=views, **RIDGE).fit()
+    assert people_tested(predictor, pd.concat([exact.round(4).assign(subject=range(60)), new]), tmp_path / "a") == 100
+    assert people_tested(predictor, pd.concat([exact[:1], new]), tmp_path / "b") == 100

@@ -44,3 +44,12 @@ def test_a_format_1_folder_gives_way_to_a_new_run_without_losing_other_files(tmp
         (tmp_path / name).write_text("old")
     Study(connectomes(), views=MATRIX, **RIDGE, cross_validate=False, overwrite=True).run(tmp_path)
     assert {path.name for path in tmp_path.rglob("*") if path.is_file() and path.read_bytes() == b"old"} == {"mine.svg"}
+
+
+def test_a_file_where_a_folder_belongs_is_kept(tmp_path):
+    (tmp_path / "bundle").write_text("mine")
+    study = Study(connectomes(), views=MATRIX, **RIDGE, cross_validate=False)
+    with pytest.raises(InputError, match="must be a folder"):
+        study.run(tmp_path / "bundle")
+    study.run(tmp_path)
+    assert (tmp_path / "bundle.kept1").read_text() == "mine"
