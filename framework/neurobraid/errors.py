@@ -1,6 +1,7 @@
 """Bad input, as opposed to bugs: one line for each problem, saying where, what was found and what to do."""
 
 import errno
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -9,6 +10,8 @@ OUT_OF_MEMORY = (
     'the machine ran out of memory. Lower "workers" or "model::batch_size", or use a coarser atlas or a larger '
     '"voxel_mm". Finished work is kept.'
 )
+_NO_MEMORY = re.compile(r"(can't|cannot|failed to) allocate memory|bad_alloc|out of memory|MemoryError", re.IGNORECASE)
+"""In the words of PyTorch, the system, ITK, C++ and CUDA, and of the traceback that a worker sends back as text."""
 
 
 class InputError(ValueError):
@@ -27,6 +30,15 @@ def input_error(error: BaseException | None) -> InputError | None:
     while error is not None and not isinstance(error, InputError):
         error = error.__cause__
     return error
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether an exception, or one that MONAI or a worker wrapped in it, says that memory ran out."""
+    while error is not None:
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+            return True
+        error = error.__cause__
+    return False
 
 
 def root_cause(error: BaseException) -> str:
@@ -99,13 +111,13 @@ def exiting() -> Iterator[None]:
         raise SystemExit("\n".join([*lines, *getattr(error, "__notes__", ())])) from None
     except KeyboardInterrupt:
         raise SystemExit("interrupted: finished work is kept. Run the same command to continue.") from None
-    except MemoryError:
-        raise SystemExit(f"error: {OUT_OF_MEMORY}") from None
-    except RuntimeError as error:
-        if "can't allocate memory" not in str(error):  # PyTorch's own words for it.
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
             raise
         raise SystemExit(f"error: {OUT_OF_MEMORY}") from None
     except OSError as error:
+        if is_out_of_memory(error):
+            raise SystemExit(f"error: {OUT_OF_MEMORY}") from None
         where = f" ({error.filename})" if error.filename else ""
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise SystemExit(f"error: the disk is full{where}. Free some space, then run the same command.") from None

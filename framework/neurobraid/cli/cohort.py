@@ -21,7 +21,7 @@ class _Order(StrEnum):
 
 def cohort(
     scans: Annotated[
-        list[Path], typer.Argument(metavar="SCANS...", help="BIDS trees, pipelines' outputs or DICOM exports.")
+        list[Path], typer.Argument(metavar="SCANS...", help="BIDS trees, pipelines' outputs, DICOM exports or zips.")
     ],
     table: Annotated[
         list[Path] | None,
@@ -83,7 +83,9 @@ def cohort(
     sheets = read_sheets(tables, subject=subject, visit=visit, day=date, date_order=date_order)
     installed()
     gc.freeze()  # Otherwise all that the plugins imported is searched for garbage again and again.
-    search = Search(scans, modality or (), patterns, prefer or (), ignore or (), ids_from_folders)
+    search = Search(
+        scans, modality or (), patterns, prefer or (), ignore or (), ids_from_folders, output.parent / "unpacked"
+    )
     try:
         found = search.run()
     finally:

@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from fnmatch import fnmatch
-from functools import cached_property
 from pathlib import Path
 
+from neurobraid.cohort import archives
 from neurobraid.cohort.dates import as_day
 from neurobraid.cohort.identifiers import bare, image_id
 from neurobraid.contracts import Found, Modality
-from neurobraid.errors import InputError, choices
+from neurobraid.errors import InputError, choices, is_out_of_memory
 from neurobraid.host import installed
-from neurobraid.imaging.bids import subject_and_visit
-from neurobraid.imaging.formats import unread
+from neurobraid.imaging.bids import loni_folders, subject_and_visit
+from neurobraid.imaging.dicom import is_archive
+from neurobraid.imaging.formats import TO_CONVERT, unread
 from neurobraid.progress import counted
 from neurobraid.tables import read_table
 from neurobraid.tables.paths import absolute
@@ -24,6 +25,7 @@ from neurobraid.tables.paths import absolute
 _Finder = Callable[[Sequence[Path]], Iterable[Found]]
 NOT_SCANS = ("sourcedata", "code", "stimuli")
 """Folders of a BIDS data set. The first holds the DICOM that the rest was converted from."""
+HIDDEN = (".", "__MACOSX")
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,18 @@ class Search:
     """Each is ``text`` or ``column:text``, to look for in paths and in traits such as the tracer."""
     ignore: Sequence[str] = ()
     ids_from_folders: bool = False
+    unpack_into: Path = Path("unpacked")
+    """Where a root that is a zip archive goes, and so does a zipped download from LONI below a root."""
     passed_over: list[tuple[Candidate, str]] = field(default_factory=list)
-    """Scans of another tracer than the preferred one, and a phrase that says so."""
+    """Scans of another tracer than the preferred one or in a format that is not read, and a phrase that says so."""
     notes: list[str] = field(default_factory=list)
+    _root_names: dict[str, str] = field(default_factory=dict)
 
     def run(self) -> list[Candidate]:
         """Every scan that was found. Those of one column agree in their traits, such as the tracer.
 
         Raises:
-            InputError: A root is no folder, a modality or a preferred column is unknown, or nothing is a scan.
+            InputError: A root cannot be searched, a modality or a preferred column is unknown, or nothing is a scan.
         """
         finders, files = self._finders(), self._files()
         days = self._session_days(files)
@@ -81,6 +86,7 @@ class Search:
                 f"{', '.join(finders)}. {self._unread(files)}Check the folder, or name the files, as in: "
                 '--column "fa=*_fa.csv"'
             )
+        self._note_unconverted(files)
         columns = {*finders, *(scan.column for scan in scans)}
         for scope, colon, text in (wish.partition(":") for wish in self.prefer):
             if colon and scope not in columns:
@@ -96,6 +102,20 @@ class Search:
             if what:
                 return f"{self._inside(file)} is {what} "
         return ""
+
+    def _note_unconverted(self, files: Mapping[Path, str]) -> None:
+        """Name each kind of scan that needs converting. In a download, whose each one is can be told too."""
+        by_kind: dict[str, dict[Path, Path]] = {}
+        for file, text in files.items():
+            if text.endswith(TO_CONVERT) and os.access(file, os.R_OK):
+                by_kind.setdefault(unread(file) or "", {}).setdefault(file.parent, file)
+        for kind, by_folder in by_kind.items():
+            first = self._inside(next(iter(by_folder.values())))
+            self.notes.append(f"Folders with scans that are not read: {len(by_folder):,}. {first} is {kind}")
+            for file in by_folder.values():
+                if download := loni_folders(file):
+                    scan = Candidate("unread", download.subject, download.image_id, (file,))
+                    self.passed_over.append((scan, f"the scan is {kind.partition('. ')[0]}, and needs converting"))
 
     def _finders(self) -> dict[str, _Finder]:
         host = installed()
@@ -122,6 +142,8 @@ class Search:
                 for scan in find(shown) if shown else ():
                     found.setdefault((scan.subject, scan.visit, *map(_identity, scan.paths)), scan)
         except Exception as error:
+            if is_out_of_memory(error):
+                raise
             cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             self.notes.append(f'There is no column "{name}", because its search failed: {" ".join(cause.split())}')
             return []
@@ -186,22 +208,44 @@ class Search:
     def _inside(self, path: Path) -> str:
         """From the name of the folder that was given, so that the folders above it decide nothing."""
         text = path.as_posix()
-        for root, name in self._root_names:
+        for root, name in self._root_names.items():
             if f"{text}/".startswith(f"{root}/"):
                 return name + text[len(root) :]
         return path.name
 
-    @cached_property
-    def _root_names(self) -> list[tuple[str, str]]:
-        return [(root.as_posix(), root.name) for root in map(absolute, self.roots)]
-
     def _files(self) -> dict[Path, str]:
-        """Each file, with the text that ``prefer`` and ``ignore`` look in. Links are followed, each folder once."""
-        files, seen = {}, set()
-        for root in self.roots:
+        """Each file, with the text that ``prefer`` and ``ignore`` look in. Archives of many people are unpacked."""
+        seen: set[object] = set()
+        files = self._walk([self._unpacked(root) if is_archive(root) else root for root in self.roots], seen)
+        zipped = [file for file, text in files.items() if text.endswith(".zip")]
+        present = archives.downloaded_images(file.as_posix() for file in files) if zipped else set()
+        for archive in zipped:
+            try:
+                images = archives.images_in(archive)
+            except (InputError, OSError) as error:
+                self.notes.append(f"{archive} was not searched: {error}")
+                del files[archive]
+                continue
+            if images:
+                del files[archive]
+            if images - present:
+                files |= self._walk([self._unpacked(archive)], seen)
+                present |= images
+        return files
+
+    def _unpacked(self, archive: Path) -> Path:
+        folder = archives.unpack(archive, self.unpack_into)
+        self.notes.append(f"{archive.name} is unpacked in {folder}. Keep that folder, since the table names its files.")
+        return folder
+
+    def _walk(self, roots: Sequence[Path], seen: set[object]) -> dict[Path, str]:
+        """The files below some folders. Links are followed, and a folder that was ``seen`` is not searched again."""
+        files = {}
+        for root in roots:
             if not root.is_dir():
-                remedy = "Unpack it, and give" if root.suffix in (".zip", ".gz", ".tar") else "Give"
+                remedy = "Unpack it, and give" if root.suffix in (".gz", ".tgz", ".tar", ".7z", ".rar") else "Give"
                 raise InputError(f"{root} is not a folder. {remedy} the folder that holds the scans.")
+            self._root_names[absolute(root).as_posix()] = absolute(root).name
             for folder, folders, names in os.walk(absolute(root), followlinks=True, onerror=self._unreadable):
                 here = Path(folder)
                 identity = _identity(here)
@@ -212,7 +256,7 @@ class Search:
                 skipped = NOT_SCANS if "dataset_description.json" in names else ()
                 if "sourcedata" in skipped and "sourcedata" in folders:
                     self.notes.append(f"{here / 'sourcedata'} is searched only if you give it as a folder of its own.")
-                folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in skipped)
+                folders[:] = sorted(name for name in folders if not name.startswith(HIDDEN) and name not in skipped)
                 above = self._inside(here)
                 for name in sorted(names):
                     text = f"{above}/{name}".casefold()

@@ -1,6 +1,7 @@
 """Matches the ids in file names and headers to those of a spreadsheet."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
@@ -17,7 +18,7 @@ def bare(name: str) -> str:
     >>> bare("sub-P01")
     'p01'
     """
-    name = name.casefold()
+    name = unicodedata.normalize("NFC", name).casefold()  # macOS stores an accent apart from its letter.
     return name[4:] if name.startswith(("sub-", "sub_", "ses-", "ses_")) else name
 
 

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from neurobraid.tables import casefold, category_key, is_unknown
 from neurobraid.tables.categories import ordered, unified
 
-LABEL_NAMES = ("label", "diagnosis", "dx", "dx_group", "research group", "group", "class", "status", "outcome")
+LABEL_NAMES = (
+    *("label", "diagnosis", "dx", "dx_group", "research group", "cohort_definition"),
+    *("group", "class", "status", "outcome"),
+)
 CONTROLS = frozenset({"control", "controls", "healthy", "healthy control", "hc", "cn", "nc", "normal", "benign", "no"})
 
 

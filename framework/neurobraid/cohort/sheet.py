@@ -183,6 +183,8 @@ def _sheet(table: Table, subject: str | None, visit: str | None, day: str | None
         sheet.date_problem = InputError(f'{error} To join without dates, give --date "".')
     if dates_name_the_visits and sheet.days:
         sheet.visits = [str(known or "") for known in sheet.days]
+    elif sheet.visits and sheet.days:  # ADNI leaves some visits without a code.
+        sheet.visits = [name or str(known or "") for name, known in zip(sheet.visits, sheet.days, strict=True)]
     if sheet.visits is None and len(sheet.rows) < len(subjects):
         sheet.visits = sheet.images
     return sheet

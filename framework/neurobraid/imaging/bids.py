@@ -107,7 +107,7 @@ def subject_and_visit(path: Path) -> tuple[str, str]:
     for folder in folders:
         if "sub" in named and not folder.startswith("ses-") and folder not in DATATYPES:
             break
-        for key, value in re.findall(r"(?:^|_)(sub|ses)-([^_]+)", folder):
+        for key, value in re.findall(r"(?:^|_)(sub|ses)-([^_]+)", folder.removesuffix(".results")):
             named.setdefault(key, value)
     visit = named.get("ses", "")
     if "sub" in named:
@@ -117,7 +117,7 @@ def subject_and_visit(path: Path) -> tuple[str, str]:
         if not NO_IDENTIFIER.fullmatch(part):
             return "_".join(parts[:count]), visit
     own = (folder for folder in folders if folder and folder.lower() not in DATATYPES and not folder.startswith("ses-"))
-    return next(own, stem(path)), visit
+    return next(own, stem(path)).removesuffix(".results"), visit  # afni_proc.py writes into P017.results.
 
 
 def levels(path: Path) -> list[Path]:

@@ -62,7 +62,7 @@ def read_series(
     source = Path(source)
     if not source.exists():
         raise InputError("the file or folder does not exist. Check the path.")
-    with _unzipping():
+    with unzipping():
         files = _members(source) if is_archive(source) else files_of(source, modality)
         headers = [header for header in map(read_header, files) if header is not None]
     found, damaged = _grouped(headers, modality)
@@ -117,7 +117,7 @@ def list_series(files: Iterable[Path], modality: str) -> dict[tuple[str, ...], l
 
 def archived_series(archive: Path, modality: str) -> list[DicomSeries]:
     """The image series of a modality in a zip archive. Raises InputError for one that is damaged or too large."""
-    with _unzipping():
+    with unzipping():
         return _grouped(filter(None, map(read_header, _members(archive))), modality)[0]
 
 
@@ -195,7 +195,8 @@ def _matching(found: list[DicomSeries], choice: str) -> list[DicomSeries]:
 
 
 @contextmanager
-def _unzipping() -> Iterator[None]:
+def unzipping() -> Iterator[None]:
+    """Turn what ``zipfile`` raises for a damaged archive into an InputError."""
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError):
@@ -204,18 +205,23 @@ def _unzipping() -> Iterator[None]:
         raise InputError("the zip archive is packed by a method that cannot be read. Unpack it first.") from None
 
 
-def _members(path: Path) -> list[zipfile.Path]:
-    """The files in an archive. None of them yields more bytes than it declares, so the limits hold."""
+def open_archive(path: Path) -> zipfile.ZipFile:
+    """An archive that is within the limits. No file in it yields more bytes than it declares, so they hold."""
     archive = zipfile.ZipFile(path)
     entries = [entry for entry in archive.infolist() if not entry.filename.endswith("/")]
-    remedy = "Unpack it, and give one series' folder."
+    remedy = "Unpack it yourself, and give the folder."
     limits.check(len(entries), ARCHIVE_FILES, "files in the archive", remedy)
     limits.check(sum(entry.file_size for entry in entries), ARCHIVE_BYTES, "bytes in the unpacked archive", remedy)
     if any(entry.flag_bits & 1 for entry in entries):
         raise InputError("the zip archive has a password. Unpack it, and give the folder.")
     if any(entry.header_offset < 0 for entry in entries):
         raise zipfile.BadZipFile
-    members = (zipfile.Path(archive, entry.filename) for entry in entries)
+    return archive
+
+
+def _members(path: Path) -> list[zipfile.Path]:
+    archive = open_archive(path)
+    members = (zipfile.Path(archive, name) for name in archive.namelist() if not name.endswith("/"))
     return [member for member in members if not member.name.startswith("._")]
 
 

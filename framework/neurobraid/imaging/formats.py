@@ -40,6 +40,8 @@ BY_ENDING = {
     (".csv", ".tsv", ".xlsx", ".xls"): 'a table. Give a scan, or use the modality "tabular" or "matrix".',
     (".json", ".xml"): "a sidecar. Give the image that it describes.",
 }
+TO_CONVERT = tuple(ending for endings, text in BY_ENDING.items() if TO_NIFTI in text for ending in endings)
+"""The endings of scans that a converter makes readable."""
 
 
 def unread(path: Path) -> str | None:

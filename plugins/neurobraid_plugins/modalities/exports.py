@@ -113,7 +113,8 @@ def _in_archives(
             log.warning("%s was not searched: %s", archive, error)
             continue
         if len(visits) > 1:
-            log.warning("%s holds %s scans of %d visits. Unpack it to use them.", archive, modality, len(visits))
+            advice = "To use them, give the archive itself to neurobraid cohort, in place of a folder."
+            log.warning("%s holds %s scans of %d visits. %s", archive, modality, len(visits), advice)
         elif headers:
             yield archive, headers[0]
 

@@ -36,7 +36,7 @@ _NOT_ANATOMY = re.compile(r"5th-Ventricle|.*vessel|(?:Left-|Right-|non-).*hypoin
 _SIGNS_OF_A_SUBJECT = ("aseg.stats", "lh.aparc.stats")
 _TABLE_CORNER = re.compile(r"[lr]h\.[\w.-]+\.(?:thickness|area|volume|meancurv)|Measure:\w+")
 """The first cell of what ``aparcstats2table`` and ``asegstats2table`` write."""
-_TABLE_NAME = re.compile(r"(?:aparc|aseg|stats|thick|area|vol).*\.(?:txt|tsv|csv|table|dat)$", re.IGNORECASE)
+_TABLE_NAME = re.compile(r"(?:^[lr]h|aparc|aseg|stats|thick|area|vol).*\.(?:txt|tsv|csv|table|dat)$", re.IGNORECASE)
 _REGION = re.compile(r"[lr]h_|Left-|Right-")
 
 

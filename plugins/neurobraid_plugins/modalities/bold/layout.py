@@ -94,8 +94,7 @@ def find(files: Sequence[Path]) -> Iterator[Found]:
             visits[_owner(file)].append(((kind, *_variant(file)), file))
     for (subject, visit), own in from_toolboxes.items():
         # These are other conditions or other cleanings of one run, so the user chooses among them.
-        exact = [file for file in own if file.suffix == ".mat"]
-        yield from (Found(subject, (file,), visit) for file in exact or own)
+        yield from (Found(subject, (file,), visit) for file in conn_and_dpabi.without_twins(own))
     processed = bool(from_toolboxes) or any(rank[0] != RAW for ranked in visits.values() for rank, _ in ranked)
     for (subject, visit), ranked in visits.items():
         best = min(rank for rank, _ in ranked)
@@ -118,7 +117,8 @@ def _kind(file: Path) -> int | None:
         from_xcpd = series and bool(xcpd.atlas_of(file)) and "task" in named
         plain = suffix in ("bold", "timeseries") and not named.keys() & {"stat", "desc", "atlas", "seg"}
         spm_affines = suffix == "bold" and file.suffix == ".mat"
-        return REGIONAL if from_xcpd or (plain and not spm_affines) or file.match("*_rois_*.1D") else None
+        from_afni = file.suffix == ".1D" and ("_rois_" in file.name or "roistats" in file.name.lower())
+        return REGIONAL if from_xcpd or from_afni or (plain and not spm_affines) else None
     if not bids.is_nifti(file) or suffix != "bold" or cifti.is_cifti(file) or "stat" in named:
         return None
     if is_raw(file):

@@ -48,6 +48,8 @@ ABBREVIATIONS = {
 """Believed only in a field for the tracer: elsewhere FBP is filtered back-projection."""
 ISOTOPE = r"18-?f|f-?18|11-?c|c-?11|15-?o|o-?15|13-?n|n-?13|68-?ga|ga-?68"
 NO_NAME = re.compile(r"|na|none|other|unknown|unspecified|solution|fluorine|carbon|tracer|anonymi[sz]ed|amyloid|tau")
+ADNI_FDG = re.compile(r"\d{3}_S_\d+/Co-?reg")
+"""ADNI starts the description of a processed scan with its tracer, as in ``AV45 Coreg, Avg``, unless that is FDG."""
 PATTERNS = {
     name: re.compile(rf"(?:(?<![a-z])|(?<=18f)|(?<=11c))(?:{pattern})(?![a-z])") for name, pattern in SPELLINGS.items()
 }
@@ -99,7 +101,11 @@ def tracer_of_file(fields: dict[str, object], path: Path) -> str | None:
 
 def _settled(stated: list[str], described: list[str], path: Path) -> str | None:
     download = bids.loni_folders(path)
-    described = [download.description, *described] if download else described
+    if download:
+        is_adni_fdg = ADNI_FDG.match(f"{download.subject}/{download.description}") and not tracer_in(
+            download.description
+        )
+        described = ["FDG" if is_adni_fdg else download.description, *described]
     from_fields = [name for name in map(tracer_named, stated) if name]
     from_descriptions = [name for name in map(tracer_in, described) if name]
     known = list(dict.fromkeys([name for name in from_fields if name in SPELLINGS] + from_descriptions[:1]))

@@ -58,7 +58,7 @@ def _read(path: Path) -> tuple[np.ndarray, Any, Any]:
             limits.check(int(np.prod(image.shape, dtype=float)), limits.CELLS, "values", "Use a coarser atlas.")
             rows, columns = image.header.get_axis(0), image.header.get_axis(1)
             values = as_rows(np.asarray(image.dataobj))
-    except (InputError, PermissionError):
+    except (InputError, PermissionError, MemoryError):
         raise
     except Exception:  # A damaged header makes nibabel raise nearly anything.
         raise InputError("the file is empty, damaged, truncated or not CIFTI-2. Copy it again.") from None

@@ -1,6 +1,7 @@
 """Whose results CONN's and DPABI's files are, by their names."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -25,6 +26,22 @@ def _owner(file: Path, *, conn: str, dpabi: str) -> tuple[str, str] | None:
         return match[1], ""
     match = re.fullmatch(rf"{dpabi}_(?:ROISignal_)?(?:sub-)?(.+)\.(?:mat|txt)", file.name)
     if match:
-        sessions = re.findall(r"(?:^|/)(S\d+)_(?:Results|ROISignals)", file.as_posix())
-        return match[1], sessions[-1] if sessions else ""
+        return match[1], _dpabi_session(file)
     return None
+
+
+def _dpabi_session(file: Path) -> str:
+    """DPABI marks the folders of later sessions, as in ``S2_Results``. Beside those, plain ``Results`` is S1."""
+    sessions = re.findall(r"(?:^|/)(S\d+)_(?:Results|ROISignals)", file.as_posix())
+    if sessions:
+        return str(sessions[-1])
+    return (
+        "S1" if any(folder.name and folder.with_name(f"S2_{folder.name}").is_dir() for folder in file.parents) else ""
+    )
+
+
+def without_twins(files: Sequence[Path]) -> list[Path]:
+    """One visit's series, less DPABI's text copies, and less CONN's condition 0 (all volumes) beside its only other."""
+    kept = [file for file in files if file.suffix == ".mat"] or list(files)
+    conditions = [file for file in kept if not file.name.endswith("_Condition000.mat")]
+    return conditions if len(conditions) == 1 and len(kept) == 2 else kept

@@ -17,6 +17,7 @@ from neurobraid import limits, quality
 from neurobraid.errors import InputError
 from neurobraid.tables import Numbers
 from neurobraid.tables.arrays import as_rows
+from neurobraid_plugins.modalities.toolboxes.matlab_tags import check_tags
 
 SUFFIXES = (".mat", ".npz")
 MOST_VALUES = 2**29
@@ -25,7 +26,7 @@ SPLIT = "Save each person's array as a file of its own."
 PEOPLE = re.compile(r"(^|[._])(sub(j|ject)?s?|participants?|patients?)_?(ids?|list|names)?$|(^|\.)ids?$", re.IGNORECASE)
 """The names of variables that say whose the matrices of a stack are."""
 REGION_NAMES = re.compile(r"name|label|roi|region|parcel|node", re.IGNORECASE)
-CONN_TISSUES = ("Grey Matter", "White Matter", "CSF")
+CONN_CONFOUNDS = ("Grey Matter", "White Matter", "CSF", "realignment", "scrubbing")
 
 
 @contextmanager
@@ -33,7 +34,7 @@ def _reading() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except (InputError, PermissionError):
+    except (InputError, PermissionError, MemoryError):
         raise
     except Exception:  # SciPy and h5py raise nearly anything for a damaged file.
         raise InputError(
@@ -75,6 +76,7 @@ def _load(path: Path, _stamp: object) -> dict[str, Any]:
         if path.suffix.lower() == ".npz":
             with np.load(path) as archive:
                 return dict(archive)
+        check_tags(path, 8 * MOST_VALUES, SPLIT)
         return dict(_flattened(read_mat(path)))
 
 
@@ -209,7 +211,7 @@ def _conn_series(found: Mapping[str, Any]) -> Numbers:
     regions = [
         (name, cell)
         for name, cell in zip(_texts(found["names"]), found["data"], strict=False)
-        if name not in CONN_TISSUES and not name.startswith(("Effect of", "QC_")) and _is_numeric(cell)
+        if name not in CONN_CONFOUNDS and not name.startswith(("Effect of", "QC_")) and _is_numeric(cell)
     ]
     columns = [cell if cell.ndim == 1 else cell[:, 0] for _, cell in regions]
     if len(found["data"]) != len(found["names"]) or len({column.shape for column in columns}) != 1:
@@ -218,5 +220,7 @@ def _conn_series(found: Mapping[str, Any]) -> Numbers:
     weights = found.get("conditionweights")
     if isinstance(weights, list) and weights and _is_numeric(weights[0]) and weights[0].shape == (len(values),):
         values = values[weights[0] > 0]
-    quality.note("CONN's regions were read without its tissue signals, over the volumes of the condition.")
+    quality.note(
+        "CONN's regions were read without its tissue signals and confounds, over the volumes of the condition."
+    )
     return Numbers(values, tuple(name for name, _ in regions))
