@@ -12,7 +12,7 @@ from neurobraid.errors import InputError
 from neurobraid.files import atomic, write_text
 from neurobraid.shipped import shipped_bundles
 
-PEOPLE, NEW_PEOPLE = 60, 2
+PEOPLE, NEW_PEOPLE = 80, 2
 
 
 def demo(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the cohorts and results go.")]) -> None:

@@ -21,7 +21,7 @@ MISSING = {"bold": 0.1, "asl": 0.25}
 REPETITION_TIME_S = 2.0
 SEVERITY_SD = 0.45
 """Within each diagnosis, whose means are 0 and 1. The two overlap, as they do in a clinic."""
-VISIBILITY = {"pet": 0.9, "bold": 1.8, "asl": 2.0}
+VISIBILITY = {"pet": 1.0, "bold": 1.8, "asl": 2.0}
 """How clearly each view shows the severity. The main view is the faintest, so that the others can teach it."""
 
 

@@ -13,7 +13,7 @@ from tests.plugins.models.folds import auc_on_new_people, estimator_of, fold_of,
 
 from neurobraid.outcomes import Numbers, Survival
 from neurobraid_plugins.models.closed_form import design, problem, solvers
-from neurobraid_plugins.models.closed_form.features import Flat, Fourier
+from neurobraid_plugins.models.closed_form.features import Flat, Fourier, Steps
 from neurobraid_plugins.models.closed_form.problem import Problem, Source
 from neurobraid_plugins.models.closed_form.ridge import PENALTIES
 from neurobraid_plugins.models.closed_form.sample import Sample
@@ -44,6 +44,17 @@ def test_held_out_scores_and_weights_equal_refitting_with_scikit_learn(size, bal
         np.testing.assert_allclose(basis.ridge.held_out(posed.sample.targets)[number], expected, atol=1e-4)
         found = basis.weights(basis.ridge.coefficients(posed.sample.targets)[number])
         np.testing.assert_allclose(found.T, peer.fit(points, targets, weights).coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("people", [12, 600])
+def test_columns_that_repeat_each_other_give_scikit_learn_s_weights(people):
+    random = np.random.default_rng(0)
+    male = random.random(people) < 0.7
+    table = np.c_[random.lognormal(size=people), male, ~male]
+    posed = Problem(fold_of(visits_of({"x": table}, np.arange(people) % 2)), Source.of("x"), Steps())
+    basis, steps, targets = posed.basis(), posed.table().numpy(), posed.sample.targets
+    peer = SklearnRidge(float(PENALTIES[0]) * steps.var(0).sum()).fit(steps, targets)
+    np.testing.assert_allclose(basis.weights(basis.ridge.coefficients(targets)[0]).T, peer.coef_, atol=1e-3)
 
 
 def test_the_hinge_member_is_scikit_learn_s_balanced_linear_svm(monkeypatch):

@@ -75,21 +75,24 @@ class Basis:
             self.variances, self.axes = principal(scatter)
             self.points = torch.cat([block.double() @ self.axes for _, block in self._centred()])
         else:
-            self.variances, vectors = principal(self._gram() * root * root.T, floor=1e-6)
+            gram = self._gram()
+            gram -= sample.mean(gram)  # Centred again in float64, so that no rounding passes for a direction.
+            gram -= sample.mean(gram.T)[:, None]
+            self.variances, vectors = principal(gram * root * root.T, floor=1e-6)
             self.points = vectors * self.variances.sqrt() / root
-        self.ridge = Ridge(self.points, sample, orthogonal=True)
+        self.ridge = Ridge(self.points, sample, orthogonal=self.axes is None)
 
     def _centred(self, first: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
         return ((rows, (block - self.mean).mul_(self.gains)) for rows, block in self.design.blocks(first))
 
     def _gram(self) -> Tensor:
-        """(n, n). Blocks above the diagonal stay 0, since the decomposition reads the lower triangle alone."""
+        """(n, n): the products of each pair of visits."""
         gram = torch.zeros((len(self.sample_weights),) * 2, dtype=torch.float64)
         for number, (rows, block) in enumerate(self._centred()):
             gram[rows[:, None], rows] = (block @ block.T).double()
             for earlier_rows, earlier in self._centred(first=number):
                 gram[rows[:, None], earlier_rows] = (block @ earlier.T).double()
-        return gram
+        return gram.tril() + gram.tril(-1).T
 
     def weights(self, coefficients: Tensor) -> Tensor:
         """From (K, M) on the points to the (D, M) on the features, less ``mean``, that give the same scores."""

@@ -11,7 +11,7 @@ PENALTIES = torch.logspace(-2.5, 2, 10, dtype=torch.float64)
 """As multiples of a visit's mean squared length."""
 
 
-def principal(product: Tensor, floor: float = 1e-12) -> tuple[Tensor, Tensor]:
+def principal(product: Tensor, floor: float = 1e-10) -> tuple[Tensor, Tensor]:
     """Eigenvalues, falling, and eigenvectors, without those below ``floor`` of the largest: they are rounding."""
     values, vectors = torch.linalg.eigh(product)
     kept = (values > floor * values[-1:].clamp_min(0)).nonzero()[:, 0].flip(0)
