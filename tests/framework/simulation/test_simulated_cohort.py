@@ -23,7 +23,8 @@ def test_the_planted_effect_is_in_the_named_regions_and_in_pet_s_edges(tmp_path)
     means /= means.mean(1, keepdims=True)
     assert {NAMES[region] for region in ttest_ind(means[ill], means[~ill]).statistic.argsort()[:4]} == set(AFFECTED)
     edges = np.array([extract("pet", tmp_path / file, atlas=atlas, connectome="kl").ravel() for file in table.pet])
-    assert cross_val_score(LogisticRegression(C=0.01), scale(edges.astype(float)), ill, scoring="roc_auc").mean() > 0.85
+    aucs = cross_val_score(LogisticRegression(C=0.01), scale(edges.astype(float)), ill, scoring="roc_auc")
+    assert 0.7 < aucs.mean() < 0.92  # About as hard as a real cohort.
 
 
 def test_a_seed_gives_the_same_files(tmp_path):

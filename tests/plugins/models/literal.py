@@ -42,7 +42,7 @@ def mx_arm(network, inputs, present, labels, temperature=0.1):
         for layer in network.adapter:
             tokens = adapter(layer, tokens, view)
         latent[view] = network.project(tokens)
-        read_out = network.readouts[f"view_{view}"](tokens) if network.readouts else 0
+        read_out = network.readouts[f"view_{view}"]((tokens + inputs[view]) / 2) if network.readouts else 0
         encoder = network.encoder
         tokens = torch.cat([encoder.cls.expand(len(labels), 1, -1), latent[view] + encoder.regions], 1)
         for layer in encoder.layers:

@@ -176,7 +176,7 @@ class Logistic(VectorBaseline):
 
     def on_vectors(self, task: Task) -> Network:
         if task.outcome.name != "classification":
-            return Linear().on_vectors(task)
+            return Linear.configure({}).on_vectors(task)
         from sklearn.linear_model import LogisticRegression
 
         candidates = [LogisticRegression(C=cost, max_iter=2000) for cost in np.logspace(-1.5, 2, 8)]

@@ -170,7 +170,8 @@ class RelevanceTerm(Term):
     def _solve(self, method: str, problem: Problem) -> Solution | None:
         if not problem.is_small:
             return None
-        sample, columns, frequencies = problem.sample, self._columns(problem), problem.design.features.frequencies
+        sample, columns = problem.sample, self._columns(problem)
+        frequencies = problem.design.features.get_buffer("frequencies")
 
         def points(known: Tensor) -> Tensor:
             return waves((columns * relevance(columns[known], sample.take(known))).float() @ frequencies).double()

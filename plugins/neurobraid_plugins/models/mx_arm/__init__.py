@@ -61,7 +61,7 @@ class MxArm(StackedModel):
     region_readout: bool = True
     """Read every region's token out, beside the CLS embedding."""
     readout_width: int | None = Field(None, ge=1, le=4096)
-    """The values of each token that the readout keeps. With null, every value that leaves the adapter has a weight."""
+    """The values of each token that the readout keeps. With null, every edge has a weight of its own."""
     batch_size: int = Field(32, ge=1)
     """Visits in a step."""
     learning_rate: float = Field(3e-4, gt=0)

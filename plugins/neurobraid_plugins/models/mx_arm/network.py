@@ -122,9 +122,11 @@ class MxArmNetwork(MultiViewNetwork):
     def _adapt(self, view: str, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The latent tokens, and the readout's logits."""
         if self.readouts or not self.adapter:
+            adapted = tokens
             for layer in self.adapter:
-                tokens = layer(tokens, view)
-            return self.project(tokens), self._read_out(view, tokens)
+                adapted = layer(adapted, view)
+            # The readout sees the input too, as the adapter's normalisation takes away each region's mean strength.
+            return self.project(adapted), self._read_out(view, adapted.lerp(tokens.to(adapted.dtype), 0.5))
         for layer in self.adapter:  # Nothing reads the last layer's tokens, so the projection is folded into it.
             tokens = layer(tokens, view, self.project if layer is self.adapter[-1] else None)
         return tokens, self._read_out(view, tokens)
