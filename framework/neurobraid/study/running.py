@@ -174,6 +174,10 @@ def _fit_and_report(study: Study, folder: RunFolder | None) -> Result | None:
     writing = folder if ranks.leading() else None
     if writing is not None:
         _write_qc(study, writing)
+    if study.config.tracking_uri is not None and ranks.leading():
+        from neurobraid.training.tracking import create_experiment
+
+        create_experiment(study.config.tracking_uri, study.config.experiment_name)
     runner, result = _runner(study, folder), None
     splits = [*study.splits, study.everyone] if folder is not None else study.splits
     chosen, searched = _search(study, runner, splits)

@@ -20,6 +20,15 @@ def require_mlflow() -> None:
         raise InputError('tracking needs MLflow. Install it with: pip install ".[mlflow]"')
 
 
+def create_experiment(uri: str, name: str) -> None:
+    """Call this before the folds start: workers that each set up a new database would collide."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri)
+    if client.get_experiment_by_name(name) is None:
+        client.create_experiment(name)
+
+
 class MlflowBoard:
     """Shows training as a ``Board`` does: the settings, each epoch's metrics, and what was chosen inside the fold."""
 

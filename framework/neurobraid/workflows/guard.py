@@ -28,8 +28,9 @@ def _callers() -> Iterator[FrameType]:
 
 
 def _workflow() -> ConfigWorkflow | None:
-    values = (value for frame in _callers() for value in list(frame.f_locals.values()))
-    return next((value for value in values if issubclass(type(value), ConfigWorkflow)), None)
+    """The one whose method is running. Any other that a caller holds may be another bundle's."""
+    owners = (frame.f_locals.get("self") for frame in _callers())
+    return next((owner for owner in owners if issubclass(type(owner), ConfigWorkflow)), None)
 
 
 def _run_arguments() -> tuple[list[Path], list[str]]:

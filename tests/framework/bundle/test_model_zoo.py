@@ -45,6 +45,15 @@ def test_a_plain_parser_builds_the_network_that_the_metadata_describes(bundle):
     verify_net_in_out("network_def", **files, bundle_root=str(bundle))
 
 
+def test_a_parser_with_no_root_does_not_borrow_that_of_another_workflow(bundle, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    workflow, parser = ConfigWorkflow(str(bundle / "configs/inference.json")), ConfigParser()
+    parser.read_config(workflow.config_root_path / "inference.json")
+    with pytest.raises(RuntimeError) as raised:
+        parser.get_parsed_content("network_def")
+    assert "not a trained bundle" in str(raised.value.__cause__)
+
+
 def test_evaluate_needs_labels(bundle, tmp_path):
     table, config = connectomes(20, 1), str(bundle / "configs/evaluate.json")
     run(config_file=config, cohort=str(saved(table, tmp_path / "with")), output_dir=str(tmp_path / "a"))

@@ -15,6 +15,7 @@ from tests.running import config, read
 import neurobraid
 from neurobraid import InputError, Study
 from neurobraid.data.views import View
+from neurobraid.study.folds import FoldRunner
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -147,9 +148,15 @@ def in_sequence(layers):
     return torch.nn.Sequential(*layers)
 
 
-def test_mlflows_own_client_reads_every_fold_back(tmp_path):
+def test_mlflows_own_client_reads_every_fold_back(tmp_path, monkeypatch):
     from mlflow import MlflowClient
 
+    def in_a_worker(*arguments):
+        assert (output / "mlruns.db").is_file(), "Folds that run at once would each set up the database."
+        return original(*arguments)
+
+    original = FoldRunner.run
+    monkeypatch.setattr(FoldRunner, "run", in_a_worker)
     cohort, output = str(saved(connectomes(), tmp_path / "in")), tmp_path / "2024 out"
     run(config_file=config(), cohort=cohort, output_dir=str(output), views=MATRIX, tracking="mlflow", **NETWORK)
     client = MlflowClient(f"sqlite:///{output / 'mlruns.db'}")
