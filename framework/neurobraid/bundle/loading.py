@@ -62,7 +62,8 @@ def _read(root: Path) -> tuple[Manifest, State]:
         raise InputError(f'it is not a trained bundle, as it has no {MANIFEST}. Give the folder "bundle" of a run.')
     try:
         content = json.loads((root / MANIFEST).read_bytes())
-        if (version := int(content["format_version"])) > FORMAT_VERSION:
+        version = int(content["format_version"])
+        if version > FORMAT_VERSION:
             raise InputError(
                 f"it was written by a newer neurobraid, in format {version}, and this one reads up to format "
                 f"{FORMAT_VERSION}. Upgrade neurobraid."

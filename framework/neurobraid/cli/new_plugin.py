@@ -14,7 +14,7 @@ TAKEN = ("plugins", "subject", "label", "visit", "age", "covariates", "ablations
 """The first would shadow the built-in plugins' package. The others mean something else in a table or a study."""
 
 
-class PluginKind(StrEnum):
+class _PluginKind(StrEnum):
     MODALITY = "modality"
     CONNECTOME = "connectome"
     MODEL = "model"
@@ -24,7 +24,7 @@ class PluginKind(StrEnum):
 def new_plugin(
     name: Annotated[str, typer.Argument(help="What study files will call the plugin, such as qsm.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
-    kind: Annotated[PluginKind, typer.Option(help="What the plugin adds.")] = PluginKind.MODALITY,
+    kind: Annotated[_PluginKind, typer.Option(help="What the plugin adds.")] = _PluginKind.MODALITY,
 ) -> None:
     """Write an installable plugin, with tests and a study that uses it."""
     from importlib.metadata import version
@@ -68,7 +68,7 @@ def new_plugin(
     )
 
 
-def _check_free(name: str, kind: PluginKind, distribution: str) -> None:
+def _check_free(name: str, kind: _PluginKind, distribution: str) -> None:
     from neurobraid.host import installed
 
     if name.lower() in TAKEN:

@@ -37,6 +37,10 @@ class _Pile:
     visits: dict[Shape, list[int]] = field(default_factory=lambda: defaultdict(list))
 
 
+_Piles = dict[tuple[int, ...], _Pile]
+"""One view's, by size."""
+
+
 def load_dataset(
     cohort: Cohort,
     views: Sequence[View],
@@ -56,7 +60,7 @@ def load_dataset(
         expected: A trained bundle's shapes. Without them, each view's most common shape is right.
     """
     readings: Readings = {}
-    piles: dict[str, dict[tuple[int, ...], _Pile]] = {view.name: {} for view in views}
+    piles: dict[str, _Piles] = {view.name: {} for view in views}
     for visit, name, reading, entry in _entries(cohort, views, cache_dir, workers):
         readings[visit, name] = reading
         if entry is None:
@@ -72,35 +76,40 @@ def load_dataset(
             pile.values[key][torch.tensor([visit])] = values[None]
 
     inputs: dict[str, Rows] = {}
-    present, shapes = {}, {}
+    present, shapes, trained = {}, {}, expected or {}
     for view in views:
-        trained = (expected or {}).get(view.name)
-        if (shape := trained or _commonest(piles[view.name])) is None:
+        shape = trained.get(view.name) or _commonest(piles[view.name])
+        if shape is None:
             continue
         has = torch.zeros(len(cohort), dtype=torch.bool)
-        for found, visits in (item for pile in piles[view.name].values() for item in pile.visits.items()):
-            failure = _mismatch(found, shape, "the bundle was trained on" if trained else "the others have")
-            has[visits] = failure is None
-            for visit in visits:
-                readings[visit, view.name].failure = failure
-        forms = {key: form for key, form in (expected or {}).items() if key in view.forms}
-        stored: Mapping[str, Rows] = {
-            key: torch.zeros(()).expand(len(cohort), *each.size) for key, each in {view.name: shape, **forms}.items()
-        }
-        if shape.size in piles[view.name]:
-            stored = piles[view.name][shape.size].values
-        for key, rows in stored.items():
+        others = "the bundle was trained on" if view.name in trained else "the others have"
+        for pile in piles[view.name].values():
+            for found, visits in pile.visits.items():
+                failure = _mismatch(found, shape, others)
+                has[visits] = failure is None
+                for visit in visits:
+                    readings[visit, view.name].failure = failure
+        for key, rows in _stored(view, piles[view.name], {**trained, view.name: shape}, len(cohort)).items():
+            is_vector_form = key != view.name and len(rows.shape) == 2
             inputs[key], present[key] = rows, has
-            vector = len(rows.shape) == 2 and key != view.name
-            shapes[key] = replace(shape, kind=Kind.VECTOR, size=tuple(rows.shape[1:])) if vector else shape
+            shapes[key] = replace(shape, kind=Kind.VECTOR, size=tuple(rows.shape[1:])) if is_vector_form else shape
+
     if expected is None:
         _refuse_mixed_traits(readings, views)
     report_failures(readings, cohort, views)
-    people, sites = torch.from_numpy(cohort.people), torch.full((len(cohort),), -1)
+    people = torch.from_numpy(cohort.people)
+    no_labels, no_sites = torch.zeros_like(people), torch.full_like(people, -1)
     by_name = {view.name: view for view in views if view.name in shapes}
-    return Dataset(
-        inputs, present, shapes, torch.zeros_like(people), people, sites, views=by_name, scratch=scratch
-    ), readings
+    return Dataset(inputs, present, shapes, no_labels, people, no_sites, views=by_name, scratch=scratch), readings
+
+
+def _stored(view: View, piles: _Piles, shapes: Mapping[str, Shape], visits: int) -> Mapping[str, Rows]:
+    """The values of a view and of its built forms. They are zeros where no visit has the view in its right size."""
+    size = shapes[view.name].size
+    if size in piles:
+        return piles[size].values
+    keys = [key for key in (view.name, *view.forms) if key in shapes]
+    return {key: torch.zeros(()).expand(visits, *shapes[key].size) for key in keys}
 
 
 def _entries(
@@ -131,7 +140,9 @@ def _entries(
     )
     workers = Workers(1) if cohort.problems.lines else workers
     jobs = [(view, source) for _, view, source, _ in unread]
-    results = counted(workers.map(read_entry, jobs, worthwhile=scans >= WORTH_PROCESSES), len(jobs), "Reading")
+    # No other process can import a transform that a notebook defines.
+    worthwhile = scans >= WORTH_PROCESSES and not any("__main__." in str(view.transform) for view in views)
+    results = counted(workers.map(read_entry, jobs, worthwhile=worthwhile), len(jobs), "Reading")
     for done, ((visit, view, _, known), (reading, entry)) in enumerate(zip(unread, results, strict=True), 1):
         if entry is not None:
             cache.store(cache_dir, known.key, entry)
@@ -146,7 +157,7 @@ def _is_array(source: Source) -> bool:
     return any(str(path).endswith((".npy", ".npz")) for path in (source if isinstance(source, tuple) else [source]))
 
 
-def _commonest(piles: Mapping[tuple[int, ...], _Pile]) -> Shape | None:
+def _commonest(piles: _Piles) -> Shape | None:
     """The most common size, with its most common names."""
     if not piles:
         return None

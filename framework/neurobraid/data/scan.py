@@ -36,7 +36,8 @@ def _path(source: Any, folder: Path) -> Path:
         return as_file(source, folder)
     if not isinstance(source, str | Path):
         raise InputError(f"a {type(source).__name__} is no scan. Give a path, a NumPy array or a nibabel image.")
-    if not exists(path := Path(source).expanduser()):
+    path = Path(source).expanduser()
+    if not exists(path):
         raise InputError(f"{path} does not exist. Check the path.")
     return path
 

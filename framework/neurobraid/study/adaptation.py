@@ -22,7 +22,8 @@ def adapted(new: NewVisits) -> Bundle:
         InputError: If the people are too few, or come from several sites.
     """
     manifest, cohort, people = new.bundle.manifest, new.cohort, len(set(new.cohort.subjects))
-    if len(sites := sorted(set(new.sites))) > 1:
+    sites = sorted(set(new.sites))
+    if len(sites) > 1:
         raise InputError(
             f"{cohort.table.name} holds {len(sites)} sites ({', '.join(sites[:5])}). Give one site's people."
         )
@@ -30,7 +31,8 @@ def adapted(new: NewVisits) -> Bundle:
         raise InputError("the bundle is adapted to a site already. Adapt the bundle that was trained.")
     dataset = replace(new.dataset[:], sites=torch.full_like(new.dataset.sites, -1))
     for name in new.scored_on:
-        if (count := len(dataset.people[dataset.present[name]].unique())) < FEWEST_PEOPLE:
+        count = len(dataset.people[dataset.present[name]].unique())
+        if count < FEWEST_PEOPLE:
             raise InputError(
                 f'{cohort.table.name} has the view "{name}" for {count} people. Give at least {FEWEST_PEOPLE}.'
             )

@@ -43,8 +43,7 @@ class FoldRunner:
 
     def try_settings(self, tried: Sequence[Settings], split: Split, inner: Split) -> list[float]:
         """The candidates' scores on one inner split of a training fold."""
-        own = replace(self.estimators[0], fold_name=f"{run_name(split)}/search{inner.name}")
-        work = partial(search.inner_scores, own, tried, self.dataset[split.fitted], inner)
+        work = partial(search.inner_scores, self.estimators[0], tried, self.dataset[split.fitted], inner)
         return self.saved(("search", split.repeat, split.name, inner.name), work)
 
     def permute(self, split: Split, orders: np.ndarray) -> list[float]:

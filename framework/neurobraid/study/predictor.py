@@ -48,10 +48,12 @@ class Predictor(nn.Module):
 
     @contextmanager
     def _reading(self, table: TableSource, settings: Mapping[str, Any]) -> Iterator[tuple[NewVisits, RunFolder | None]]:
-        config = ScoringConfig.configure({**settings, "cohort": table})
+        cohort = pd.DataFrame([table]) if isinstance(table, pd.Series) else table  # One row, as from ``iloc[0]``.
+        config = ScoringConfig.configure({**settings, "cohort": cohort})
         for sentence in self.bundle.manifest.corrections:
             say(sentence)
-        self.preprocessing.cpu(), self.calibration.cpu()  # MONAI's loader moves the whole module to a GPU.
+        self.preprocessing.cpu()  # MONAI's loader moves the whole module to a GPU.
+        self.calibration.cpu()
         with located(), ExitStack() as stack:
             stack.enter_context(config.pool.connected())
             folder = RunFolder(config.output_dir.absolute(), config.overwrite) if config.output_dir else None
@@ -61,7 +63,20 @@ class Predictor(nn.Module):
             yield NewVisits(self.bundle, config, scratch), folder
 
     def predict(self, table: TableSource, output_dir: str | Path | None = None, **settings: Any) -> pd.DataFrame:
-        """One row for each visit, as in ``predictions.csv``. With an output folder, write that and the scoring page."""
+        """Score each visit of the table.
+
+        Args:
+            table: It needs the subject's column and those of the scored views. With labels, it is a validation.
+            output_dir: Where to write ``predictions.csv`` and the scoring page. By default no file is written.
+            settings: Other scoring keys.
+
+        Returns:
+            ``predictions.csv``: one row for each visit, in the table's order and numbered from 0. Ids and classes are
+            text.
+
+        Raises:
+            InputError: With one line for each fault in the table and the scans.
+        """
         with self._reading(table, {"output_dir": output_dir, **settings}) as (new, folder):
             if folder:
                 from neurobraid.study.scoring import write_scores
@@ -123,7 +138,8 @@ class Predictor(nn.Module):
             present[key] = ~values[view_of(key)].flatten(1).isnan().all(1)
             source = values[steps.source(values)]
             prepared[key] = torch.zeros_like(source)
-            if (has := present[key] & ~source.flatten(1).isnan().all(1)).any():
+            has = present[key] & ~source.flatten(1).isnan().all(1)
+            if has.any():
                 nuisances = {name: tensor[has] for name, tensor in values.items()}
                 prepared[key] = prepared[key].index_put((has,), steps(source[has], sites[has], nuisances).float())
         return self.calibration(self.network.to(device)(prepared, present)["logits"])
@@ -144,8 +160,11 @@ class Predictor(nn.Module):
                     f'"{name}" was built with {meta["connectome"]}, but the bundle uses {view.connectome_name}. '
                     + USE_PREDICT
                 )
-            for key, form in meta.get("forms", {}).items() if len(tensor) == 1 else ():
-                if (own_key := f"{name}:{key.partition(':')[2]}") in sizes:
+            # One scan from ``neurobraid.extract`` carries its forms along.
+            forms = meta.get("forms", {}) if len(tensor) == 1 else {}
+            for key, form in forms.items():
+                own_key = f"{name}:{key.partition(':')[2]}"
+                if own_key in sizes:
                     given.setdefault(own_key, form[None])
         lacking = [
             key for key in sizes if key not in given and (view_of(key) in given or view_of(key) not in scored_on)

@@ -53,6 +53,7 @@ def augmentations(
             own = [made(deepcopy(transform)) for transform in view.augment] if shape == shapes[view.name] else []
         else:
             own = [model.augmentation(shape)]
-        if transforms := [transform for transform in own if transform is not None]:
+        transforms = [transform for transform in own if transform is not None]
+        if transforms:
             found[key] = _EachVisit(view_of(key), transforms, seed + number)
     return found

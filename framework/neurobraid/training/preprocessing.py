@@ -37,11 +37,12 @@ class _Steps(nn.Module):
         super().__init__()
         self.key, self.step = key, None
         if view is not None and key in view.forms:
-            self.step = make() if (make := view.forms[key].step) else None
+            make_step = view.forms[key].step
+            self.step = make_step() if make_step else None
         elif view is not None and view.connectome is not None:
             self.step = view.connectome.step()
         adjustment = Adjustment() if view_of(key) == COVARIATES else adjustment
-        measured = not (view and view.reads_cells) and shape.kind is not Kind.IMAGE
+        measured = _is_measured(view, shape)
         self.standardise = Standardise() if shape.kind is Kind.VECTOR else None
         self.combat = ComBat(adjustment.sites) if adjustment.sites and measured else None
         self.preserved = Trend() if self.combat and adjustment.preserve else None
@@ -83,8 +84,8 @@ class _Steps(nn.Module):
             step.fit(select(values, rows))
             values = changed(values, lambda chunk, _, step=step: step(chunk))  # type: ignore[misc]
         if self.combat is not None:
-            residuals = values
-            if (trend := self.preserved) is not None:
+            residuals, trend = values, self.preserved
+            if trend is not None:
                 trend.fit(select(values, rows), nuisances[PRESERVED][rows], sites[rows])
                 residuals = changed(values, lambda chunk, part: chunk - trend(nuisances[PRESERVED][part]))
             self.combat.fit(select(residuals, rows), sites[rows], dataset.people[rows])
@@ -105,6 +106,11 @@ class _Steps(nn.Module):
         return _mapped(
             dataset, rows, values, lambda chunk, part: self(chunk, dataset.sites[part], _at(nuisances, part))
         )
+
+
+def _is_measured(view: View | None, shape: Shape) -> bool:
+    """Whether a scanner's effect can be harmonised: neither a table's cells nor a picture's pixels can."""
+    return not (view and view.reads_cells) and shape.kind is not Kind.IMAGE
 
 
 def _nuisances(dataset: Dataset) -> dict[str, Tensor]:
@@ -170,16 +176,14 @@ class Preprocessing(nn.Module):
     def adapt(self, dataset: Dataset) -> None:
         """Add a last step that brings this dataset's site to the training mean and variance of each measured input."""
         for key, steps in self.steps.items():
-            rows, view = dataset.present[view_of(key)].nonzero()[:, 0], dataset.views.get(view_of(key))
-            if (
-                _Steps(key, dataset.shapes[steps.source(dataset.shapes)], view, Adjustment(local=True)).local
-                is not None
-            ):
-                steps.local, local = None, ComBat(1)
-                local.fit_to_reference(
-                    select(steps.transform(dataset), rows), steps.typical.mean, steps.typical.variance
-                )
-                steps.local = local
+            name = view_of(key)
+            shape = dataset.shapes[steps.source(dataset.shapes)]
+            if name == COVARIATES or not _is_measured(dataset.views.get(name), shape):
+                continue
+            steps.local = None
+            values = select(steps.transform(dataset), dataset.present[name].nonzero()[:, 0])
+            steps.local = ComBat(1)
+            steps.local.fit_to_reference(values, steps.typical.mean, steps.typical.variance)
 
 
 def suitable_forms(dataset: Dataset, name: str) -> dict[str, Shape]:
@@ -189,8 +193,7 @@ def suitable_forms(dataset: Dataset, name: str) -> dict[str, Shape]:
         source = key if form.build else name
         if source not in dataset.inputs:
             continue
-        if form.suits is None or dataset.once(
-            ("suits", key), partial(form.suits, select(dataset.inputs[source], rows))
-        ):
+        values = select(dataset.inputs[source], rows)
+        if form.suits is None or dataset.once(("suits", key), partial(form.suits, values)):
             found[key] = dataset.shapes[source]
     return found

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ def candidates(grid: Mapping[str, Sequence[Any]], model: Model) -> list[Settings
         InputError: For a setting that the model lacks, a wrong value, or too many combinations.
     """
     with located('"search"'):
-        if (count := int(np.prod([len(values) for values in grid.values()], dtype=float))) > MOST_CANDIDATES:
+        count = prod(map(len, grid.values()))
+        if count > MOST_CANDIDATES:
             raise InputError(f"it has {count:,} combinations, and the limit is {MOST_CANDIDATES:,}. Try fewer values.")
         found = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
         models = [with_settings(model, settings).model_dump(mode="json", by_alias=True) for settings in found]
