@@ -109,7 +109,7 @@ def test_a_perfect_result_still_gets_an_interval():
 
 
 def test_models_that_are_really_cross_validated_on_noise_are_covered_and_rarely_told_apart():
-    """Each fold's people train the others' models. Without allowing for that, 82% cover and 17% differ."""
+    """Each fold's people train the others' models. Without allowing for that, 90% cover and 15% differ."""
     visits, generator = cohort("classification", 60), np.random.default_rng(0)
     resampling = ClassPredictions.resampling_of(visits, trained_on=48, resamples=0)
     other_fold = visits["fold"].to_numpy()[:, None] != visits["fold"].to_numpy()
