@@ -30,6 +30,8 @@ def _candidates(image: Path) -> Iterator[Path]:
     shorter = [re.sub(rf"_({entities})-[^_]+", "", stem) for entities in ("res", "res|space")]
     shorter += ["_".join(words[:count]) for count in range(len(words) - 1, 0, -1)]
     yield from (image.with_name(f"{name}.tsv") for name in shorter)
+    without_grid = re.sub(r"(_FSLMNI152)?_[0-9.]+mm$", "", stem)  # As Schaefer's and Brainnetome's images end.
+    yield from (image.with_name(without_grid + ending) for ending in ENDINGS)
 
     # FSL has one file for an atlas's every threshold and voxel size. It is a folder up, and names the images.
     family = re.sub(r"-(maxprob|prob|[0-9.]+mm)\b.*", "", stem)
@@ -87,9 +89,9 @@ def _index(text: str) -> int:
 def _from_table(path: Path) -> list[tuple[int, str]]:
     from neurobraid.tables import read_table
 
-    table = read_table(path, expect=("index", "name"))
-    name = next(filter(table.has, ("name", "region", "label")), "name")
-    index = next((key for key in ("index", "id", "label") if key != name and table.has(key)), "index")
+    table = read_table(path, expect=("index", "name", "roi name"))
+    name = next(filter(table.has, ("name", "roi name", "region", "label")), "name")
+    index = next((key for key in ("index", "id", "roi label", "label") if key != name and table.has(key)), "index")
     return list(zip(map(_index, table.cells(index)), table.cells(name), strict=True))
 
 
@@ -115,18 +117,29 @@ def _from_text(path: Path, highest: int) -> list[list[tuple[int, str]]]:
 
     lines = [line.strip() for line in decode(path.read_bytes()).splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")]
-    rows = [line.split() for line in lines]
+    rows = list(map(_words, lines))
     numbered = [words for words in rows if WHOLE_NUMBER.fullmatch(words[0])]
-    names = _without_numbers([words[1:] for words in numbered])
+    # AAL3 repeats the label after the name, but not for its unused labels, so this is no column that all rows have.
+    repeated = [len(words) > 2 and words[-1] == words[0] for words in numbered]
+    ends = [-1 if is_repeated and sum(repeated) > len(numbered) / 2 else None for is_repeated in repeated]
+    names = _without_numbers([words[1:end] for words, end in zip(numbered, ends, strict=True)])
     first = [(_index(words[0]), name) for words, name in zip(numbered, names, strict=True)]
     last = []
     for line, words in zip(lines, rows, strict=True):
         fields = re.split(r"\s*\t\s*", line) if "\t" in line else words
         if len(fields) > 1 and WHOLE_NUMBER.fullmatch(fields[-1]):
-            has_abbreviation = len(fields) > 2 and (fields[0].isupper() or fields[0].isdigit())
+            has_abbreviation = len(fields) > 2 and (fields[0].isupper() or fields[0].isdigit() or "_" in fields[1])
             last.append((_index(fields[-1]), " ".join(fields[1:-1] if has_abbreviation else fields[:-1])))
     in_order = list(enumerate(lines, 1)) if len(lines) == highest and not numbered else []
     return [first, last, in_order]
+
+
+def _words(line: str) -> list[str]:
+    """A line's words. Of ``7|SFG_L|superior frontal gyrus|1`` or ``7,SFG_L``, they are the label and the first name."""
+    if re.match(r"[0-9]+ *[|,;]", line):
+        label, name, *_ = re.split(r"[|,;]", line)
+        return [label.strip(), *name.split()]
+    return line.split()
 
 
 def _without_numbers(rows: list[list[str]]) -> list[str]:

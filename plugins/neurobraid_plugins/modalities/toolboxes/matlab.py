@@ -94,6 +94,8 @@ def _dense(value: Any) -> Any:
         limits.check(math.prod(value.shape), limits.CELLS, "cells in a sparse matrix", "Use a coarser atlas.")
         if value.format == "csc":
             value.check_format(full_check=True)
+            if (np.diff(value.indptr) < 0).any():  # SciPy skips this check for a matrix that claims to be empty.
+                raise ValueError("a sparse matrix's columns are out of order")
         return value.toarray()
     if isinstance(value, list) and value:
         cells = [_dense(cell) for cell in value]
