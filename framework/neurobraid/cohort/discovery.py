@@ -160,7 +160,15 @@ class Search:
         """Keep the preferred tracer, or else give each its own column. The same holds for any other trait."""
         for trait in sorted({trait for scan in scans for trait in scan.traits}):
             counts = Counter(scan.traits.get(trait, "unknown") for scan in scans)
-            if len(counts.keys() - {"unknown"}) < 2:
+            known = counts.keys() - {"unknown"}
+            if len(known) < 2:
+                unnamed = [scan for scan in scans if trait not in scan.traits]
+                if known and unnamed:
+                    self.notes.append(
+                        f"{len(unnamed):,} of the {name} scans name no {trait}, such as "
+                        f"{self._inside(unnamed[0].paths[0])}. They share the column with {known.pop()}: check that "
+                        "they are the same, or leave them out with --ignore."
+                    )
                 continue
             held = " and ".join(f"{value} ({count:,})" for value, count in counts.most_common())
             chosen = self._chosen(name, trait, scans)

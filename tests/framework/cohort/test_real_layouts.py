@@ -25,6 +25,11 @@ def test_adnis_processed_fdg_is_not_mixed_with_a_tracer_that_is_named():
     assert [(bool(row["pet_fdg"]), bool(row["pet_florbetapir"])) for row in rows] == [(True, False), (False, True)]
 
 
+def test_scans_that_name_no_tracer_beside_ones_that_do_are_pointed_out():
+    lay_out(SHEET, scan(1, "Brain_PET"), scan(2, "AV45"))
+    assert "1 of the pet scans name no tracer, such as scans/ADNI/901_S_0001" in run()[1]
+
+
 @pytest.mark.parametrize("unpacked_too", [False, True])
 def test_a_zipped_download_gives_each_visit_once(unpacked_too):
     lay_out(SHEET, scan(1), scan(1, day="2017-04-09"), scan(2))
