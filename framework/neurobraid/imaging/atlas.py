@@ -49,6 +49,11 @@ class Atlas:
         object.__setattr__(self, "source", parts if len(parts) > 1 else parts[0])
         object.__setattr__(self, "folder", folder)
 
+    @classmethod
+    def of(cls, given: "Atlas | str | Path | Sequence[str | Path]") -> "Atlas":
+        """An atlas as it is, or else the one that a name, a path or a list of them stands for."""
+        return given if isinstance(given, Atlas) else cls(given)
+
     def __str__(self) -> str:
         """For messages and pages, so without any folder."""
         return " + ".join(Path(part).name for part in self._parts)

@@ -31,6 +31,9 @@ class _OnRegions(Transform):
     anatomy: Path | str | None = None
     cache_dir: Path | str | None = None
 
+    def __post_init__(self) -> None:
+        self.atlas = Atlas.of(self.atlas)
+
     def _placed(self, volume: MetaTensor) -> tuple[np.ndarray, np.ndarray, Labels, Warp]:
         """The voxels with NaN for no data, their affine, the regions, and the warp between the two."""
         voxels, affine = voxels_and_affine(volume)
@@ -57,7 +60,7 @@ class AverageRegions(_OnRegions):
     names are in the result's ``meta["names"]``.
 
     Args:
-        atlas: The regions.
+        atlas: The regions: an ``Atlas``, or its name or path.
         register, anatomy, cache_dir: As for ``Register``.
 
     Raises:

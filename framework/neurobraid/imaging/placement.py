@@ -61,6 +61,9 @@ class Register(Transform):
     anatomy: Path | str | None = None
     cache_dir: Path | str | None = None
 
+    def __post_init__(self) -> None:
+        self.atlas = None if self.atlas is None else Atlas.of(self.atlas)
+
     def __call__(self, volume: MetaTensor, guide: MetaTensor | None = None) -> MetaTensor:
         """``guide`` is an image in the same position that shows the head better. It is fitted instead."""
         placed = MetaTensor(volume.as_tensor(), meta=dict(volume.meta), applied_operations=volume.applied_operations)

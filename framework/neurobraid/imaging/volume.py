@@ -34,7 +34,9 @@ def voxels_and_affine(volume: MetaTensor) -> tuple[np.ndarray, np.ndarray]:
     Raises InputError unless the volume is (1, X, Y, Z).
     """
     if volume.ndim != 4 or volume.shape[0] != 1:
-        raise InputError(f"the volume has shape {tuple(volume.shape)}, but (1, X, Y, Z) is needed.")
+        raise InputError(
+            f"the volume has shape {tuple(volume.shape)}, but (1, X, Y, Z) is needed. Add the channel first."
+        )
     voxels, affine = volume.as_tensor()[0].detach().float().cpu().numpy(), volume.affine.double().cpu().numpy()
     turn = nib.io_orientation(affine)
     return nib.apply_orientation(voxels, turn), affine @ nib.orientations.inv_ornt_aff(turn, voxels.shape)

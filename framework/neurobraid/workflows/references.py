@@ -36,7 +36,8 @@ def settings_of(config: Mapping[str, Any], known: Collection[str], words: Mappin
     Raises:
         InputError: If MONAI cannot resolve a reference.
     """
-    config, used = dict(config), set()
+    used: set[str] = set()
+    config = dict(config)
     wiring = config.pop(STUDY, {})
     config |= {key: value for key, value in wiring.items() if value != f"@{key}" and key != "_target_"}
 

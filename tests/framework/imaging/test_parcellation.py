@@ -63,6 +63,11 @@ def test_masked_voxels_are_left_out_unless_zeros_are_data(atlas):
         assert np.nanmin(found) == pytest.approx(0 if keep else 1, abs=0.1 if keep else 1e-5)
 
 
+def test_a_transform_takes_an_atlas_by_its_path(atlas):
+    volume = as_volume(SCAN.get_fdata(), SCAN.affine)
+    np.testing.assert_array_equal(AverageRegions(atlas.source, False)(volume), AverageRegions(atlas, False)(volume))
+
+
 def test_a_scan_far_from_the_atlas_is_refused(atlas):
     with pytest.raises(InputError, match="only 0% of the atlas"):
         regions(nib.Nifti1Image(SCAN.get_fdata(), from_matvec(np.eye(3), [0, 0, 400])), atlas)

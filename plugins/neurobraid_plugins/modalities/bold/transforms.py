@@ -61,6 +61,9 @@ class ReadRuns(Transform, ReduceTrait):
     variable: str | None = None
     orientation: str | None = None
 
+    def __post_init__(self) -> None:
+        self.atlas = None if self.atlas is None else Atlas.of(self.atlas)
+
     def __call__(self, data: Path | str | Sequence[Path | str]) -> list[MetaTensor]:
         given = [Path(data)] if isinstance(data, Path | str) else list(map(Path, data))
         files = [run for path in given for run in (layout.runs_in(path) if path.is_dir() else [path])]

@@ -149,6 +149,7 @@ class ToSuvr(Transform):
     ) -> None:
         self.orientation = orientation
         self.reference = (str(reference),) if isinstance(reference, str | Path) else tuple(map(str, reference))
+        atlas = None if atlas is None else Atlas.of(atlas)
         self.context = Context(atlas=atlas, register=register, anatomy=anatomy, cache_dir=cache_dir)
 
     def __call__(self, volume: MetaTensor) -> MetaTensor:

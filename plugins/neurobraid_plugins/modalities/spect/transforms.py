@@ -77,6 +77,9 @@ class FindStriata(Transform):
     cache_dir: Path | None = None
     atlas: Atlas | None = None
 
+    def __post_init__(self) -> None:
+        self.atlas = None if self.atlas is None else Atlas.of(self.atlas)
+
     def __call__(self, data: MetaTensor) -> MetaTensor:
         volume = MetaTensor(data.as_tensor(), meta=dict(data.meta))
         if self._is_in_place(volume):

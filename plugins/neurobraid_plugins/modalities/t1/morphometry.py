@@ -67,6 +67,9 @@ class ToRegionalVolumes(Transform):
 
     atlas: Atlas | None = None
 
+    def __post_init__(self) -> None:
+        self.atlas = None if self.atlas is None else Atlas.of(self.atlas)
+
     def __call__(self, segmented: MetaTensor) -> MetaTensor:
         channels, affine = segmented.as_tensor().numpy(), np.asarray(segmented.affine)
         voxel_ml = voxel_sizes(affine).prod() / 1000
