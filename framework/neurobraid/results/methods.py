@@ -71,6 +71,13 @@ def _inference(metrics: Metrics) -> Iterator[str]:
         f"For 95% intervals, the standard error of {the_measure(metrics)} came from {formula}, clustered by person, "
         f"and those of other measures from {metrics['resamples']:,} bootstrap resamples of people{strata}."
     )
+    if "correlation" in metrics["measures"]:
+        yield "Intervals of errors were taken on the log scale, and those of correlations on Fisher's."
+    else:
+        yield (
+            f"Intervals of {the_measure(metrics)} and of other shares were Wilson's, at the sample size that those "
+            "errors imply."
+        )
     tested = [one for one in metrics["comparisons"].values() if one["p"] is not None]
     if tested:
         yield "Models were compared by paired t-tests on that basis, with Holm's adjustment [@holm1979]."
@@ -78,8 +85,9 @@ def _inference(metrics: Metrics) -> Iterator[str]:
         yield "Where people lacked a baseline's input, the comparison was made among those who had it."
     if metrics["validation"] == "internal":
         yield (
-            "To allow for the variation and overlap of training sets, variances were multiplied by one plus the ratio "
-            f"of people tested to people trained on ({metrics['overlap']:.2f}), after Nadeau and Bengio [@nadeau2003]."
+            f"To allow for the overlap of training sets, variances were multiplied by {metrics['overlap']:.2f}, and "
+            "degrees of freedom divided by it. That is one plus the ratio of all people tested to the people in a "
+            "training fold, after Nadeau and Bengio [@nadeau2003]."
         )
     if metrics["models"][metrics["model"]]["within_sites"]:
         yield "A result was claimed only if it also held when people were compared within their own site."

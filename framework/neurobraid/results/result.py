@@ -114,9 +114,10 @@ class Result:
         metrics = self.metrics
         own = metrics["models"][metrics["model"]]
         return {
-            **{key: metrics[key] for key in ("task", "verdict", "cautions", "cohort")},
+            **{key: metrics[key] for key in ("task", "outcome", "verdict", "cautions", "cohort")},
             "people": own["people"],
             "measures": {key: own[key] for key in metrics["measures"]},
+            "by_class": own.get("by_class"),
         }
 
     @cached_property
