@@ -38,9 +38,27 @@ def reference(entry: str) -> str:
     """A BibTeX entry as a line of a reference list."""
     fields = _fields(entry)
     source = [fields.get(name) for name in ("journal", "booktitle", "publisher", "howpublished", "volume", "pages")]
-    parts = [_authors_and_year(entry), fields.get("title"), ", ".join(filter(None, source))]
+    authors = ", ".join(map(_with_initials, _authors(fields)))
+    parts = [f"{authors} ({fields.get('year', 'no date')})", fields.get("title"), ", ".join(filter(None, source))]
     line = " ".join(f"{part.rstrip('.')}." for part in parts if part)
     return f"{line} doi:{fields['doi']}" if "doi" in fields else line
+
+
+def _authors(fields: Mapping[str, str]) -> list[str]:
+    """As in BibTeX, the field ``key`` names an entry that has no author."""
+    return fields.get("author", fields.get("key", "Anonymous")).split(" and ")
+
+
+def _with_initials(name: str) -> str:
+    """From ``Clarke-Pearson, Daniel L.`` to ``Clarke-Pearson DL``."""
+    if name == "others":
+        return "et al."
+    initials = "".join(word[0].upper() for word in re.findall(r"\w+", name.replace(_surname(name), "", 1)))
+    return f"{_surname(name)} {initials}".strip()
+
+
+def _surname(name: str) -> str:
+    return name.partition(",")[0] if "," in name else name.rpartition(" ")[2]
 
 
 def _own_entries() -> dict[str, str]:
@@ -60,7 +78,6 @@ def _plain(tex: str) -> str:
 
 def _authors_and_year(entry: str) -> str:
     fields = _fields(entry)
-    authors = fields.get("author", "Anonymous").split(" and ")
-    surnames = [name.partition(",")[0] if "," in name else name.rpartition(" ")[2] for name in authors]
+    surnames = [_surname(name) for name in _authors(fields)]
     many = len(surnames) > 2 or surnames[-1] == "others"
     return f"{surnames[0] + ' et al.' if many else ' and '.join(surnames)}, {fields.get('year', 'no date')}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,6 +37,8 @@ NAMED_CLASSES = 8
 POINTS = 2000
 """A scatter plot of more predictions shows an even sample of them."""
 DRAWN_INTERVALS = 60
+LEAST_AT_RISK = 0.05
+"""Kaplan-Meier curves end where less than this share of the people is still followed."""
 ROLES = {"model": "The model", "baseline": "Baseline", "ablation": "Ablation", "addition": "With covariates"}
 
 _Metrics = Mapping[str, Any]
@@ -235,23 +237,36 @@ def _kaplan_meier(gallery: Gallery, result: Result) -> Iterator[Markup]:
         times, survival, low, high = (np.array(group[key], float) for key in ("times", "survival", "low", "high"))
         band(axes, times, low, high, number, step="post")
         entries.append((line(axes, times, survival, number, drawstyle="steps-post"), label(group["name"])))
-    end = max(group["times"][-1] for group in groups)
+    end, last = _end_of_follow_up(groups), max(group["times"][-1] for group in groups)
     ticks = [tick for tick in axes.xaxis.get_major_locator().tick_values(0, end) if 0 <= tick <= end]
     ticks = ticks[:: 1 + len(ticks) // 7]
     for number, group in enumerate(groups):
-        at_risk = np.r_[group["at_risk"], 0][np.searchsorted(group["times"], ticks)]
-        for tick, count in zip(ticks, at_risk, strict=True):
+        for tick, count in zip(ticks, _at_risk(group, ticks), strict=True):
             counts.text(tick, number, f"{count:,.0f}", ha="center", va="center", color=colour(number))
     axes.set(ylim=(0, 1.02), xticks=ticks, xlabel=_label_name(result), ylabel="Share without the event")
+    axes.set_xlim(-0.05 * end, 1.05 * end)
     axes.tick_params(labelbottom=True)
     counts.set(ylim=(len(groups) - 0.5, -0.5))
     counts.set_title("Number at risk", loc="left")
     counts.set_axis_off()
     legend(axes, entries)
     caption = "People are grouped by their held-out risk. Shading is the 95% band."
+    if end < last:
+        caption += f" The axis ends where fewer than {LEAST_AT_RISK:.0%} of the people remain at risk."
     if found["p"] is not None:
-        caption += f" Log-rank {p_value(found['p'], stated=True)}."
+        caption += f" Log-rank {p_value(found['p'], stated=True)}, for the highest risk against the lowest."
     yield gallery.figure("kaplan-meier", axes, "Kaplan-Meier curves by risk", caption)
+
+
+def _end_of_follow_up(groups: Sequence[Mapping[str, Any]]) -> float:
+    """The first time at which few are at risk. A few long survivors would squeeze the curves into a corner."""
+    times = np.unique(np.concatenate([group["times"] for group in groups]))
+    at_risk = np.sum([_at_risk(group, times) for group in groups], axis=0)
+    return float(min(times[at_risk < LEAST_AT_RISK * at_risk[0]], default=times[-1])) or 1.0
+
+
+def _at_risk(group: Mapping[str, Any], times: Any) -> np.ndarray:
+    return np.r_[group["at_risk"], 0][np.searchsorted(group["times"], times)]
 
 
 def _time_auc(gallery: Gallery, result: Result) -> Iterator[Markup]:

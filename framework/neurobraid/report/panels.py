@@ -14,6 +14,7 @@ from neurobraid.report import cells, pages
 from neurobraid.report.cells import Cell
 from neurobraid.report.gallery import Gallery
 from neurobraid.report.plotting import INK, canvas, colour, colour_key, label, scatter
+from neurobraid.results.wording import brief
 
 if TYPE_CHECKING:
     from neurobraid.results.records import Insight
@@ -129,8 +130,10 @@ def _weights(gallery: Gallery, result: Result) -> Iterator[Markup]:
 def _distributions(gallery: Gallery, result: Result) -> Iterator[Markup]:
     for title in dict.fromkeys(title for one in result.insights for title in one.distributions):
         values = np.concatenate([one.distributions.get(title, np.empty(0)).ravel() for one in result.insights])
-        values = values[np.isfinite(values)].astype(float).round(9)
-        if len(values):
+        values = values[np.isfinite(values)].astype(float)
+        if len(values) and np.allclose(values, values[0], rtol=1e-4):  # A histogram would show only rounding errors.
+            yield pages.note(f"{_heading(title)}. Every value was {brief(values[0])}.")
+        elif len(values):
             counts, edges = np.histogram(values, bins=min(30, 5 + len(values) // 10))
             axes = canvas(2.6)
             axes.stairs(100 * counts / len(values), edges, fill=True, color=colour(0))

@@ -117,7 +117,7 @@ def _characteristics(result: Result, groups: pd.Categorical) -> Iterator[_Row]:
             continue
         for name, values in table.items():
             if not known & {str(name).casefold(), str(name).casefold().partition("=")[0]}:
-                yield from _numeric(str(name), parts(values))
+                yield from _numeric(str(name).replace("=", ": ", 1), parts(values))
     for view, present in result.present.items():
         yield [f"With {view}", *_shares(parts(present))]
 

@@ -65,7 +65,10 @@ def card(scoring: Scoring, number: int, row: Mapping[str, Any]) -> list[Markup]:
     case = scoring.explain(number)
     toward = scoring.classes if len(scoring.classes) < 3 else (row["predicted"],)
     words = score_words(scoring.task, toward, scoring.label)
-    if toward:
+    if len(scoring.classes) > 2:
+        words["score"] = f"log ratio of {toward[-1]} to the other classes"
+        words["defined"] = "That is its probability over the geometric mean of theirs. "
+    elif toward:
         words["score"] += f" of {toward[-1]}"
     inputs = [one for view in scoring.views for one in _inputs(scoring, case, view)]
     drivers = sorted((one for one in inputs if not isnan(one.contribution)), key=lambda one: -abs(one.contribution))
@@ -180,8 +183,8 @@ def _contributions(case: Case, drivers: Sequence[_Input], words: Mapping[str, st
     if not any(one.has_value for one in top):
         header, rows = [header[0], header[-1]], [[row[0], row[-1]] for row in rows]
     about = (
-        f"The rows add up to the {words['score']}. Each comes from how far the input lies from the training mean. "
-        f"Orange (+) {words['raises']}, and blue {words['lowers']}."
+        f"The rows add up to the {words['score']}. {words.get('defined', '')}Each row comes from how far the input "
+        f"lies from the training mean. Orange (+) {words['raises']}, and blue {words['lowers']}."
     )
     return pages.table("What drove it", header, rows, about)
 
@@ -189,15 +192,15 @@ def _contributions(case: Case, drivers: Sequence[_Input], words: Mapping[str, st
 def _values(inputs: Sequence[_Input]) -> Iterator[Markup]:
     if not inputs:
         return
-    about, imputed = (
-        "The range holds the central 95% of the training people.",
-        [one.name for one in inputs if one.imputed],
-    )
+    about = "The range holds the central 95% of the training people."
+    imputed = [one.name for one in inputs if one.imputed]
     if imputed:
         about += f" Imputed with the training mean: {listed(imputed, 20)}."
     if len(inputs) > VALUES:
         outside = sum(one.beyond > 0 for one in inputs)
-        about += f" Of {len(inputs):,} values, {outside:,} lie outside it. The {DRIVERS} most extreme are listed."
-        inputs = sorted(inputs, key=lambda one: -one.beyond)[:DRIVERS]
-    rows = [[Cell(one.name, look="text"), *_value_and_range(one)] for one in inputs]
+        shown = min(max(outside, DRIVERS), VALUES)
+        about += f" Outside the range: {outside:,} of {len(inputs):,} values. The {shown} most extreme are listed."
+        inputs = sorted(inputs, key=lambda one: -one.beyond)[:shown]
+    several = len({one.view for one in inputs}) > 1  # Two views on one atlas have the same regions' names.
+    rows = [[Cell(one.name, one.view if several else "", look="text"), *_value_and_range(one)] for one in inputs]
     yield pages.table("Values against the training range", ["Input", "Value", "Training range"], rows, about)

@@ -122,7 +122,9 @@ def _averages_folds(metrics: _Metrics) -> bool:
 
 def _calibration_reading(metrics: _Metrics) -> str:
     slope = "A slope of 1 is ideal; below 1, the predictions are too extreme."
-    if metrics["task"] == "classification":
+    if len(metrics["classes"]) > 2:
+        return f"A lower Brier score is better; it is summed over the classes. {slope}"
+    if metrics["classes"]:
         return f"A lower Brier score is better. {slope} An intercept of 0 is ideal; below 0, they are too high."
     return f"{slope} An error is the prediction less the true value."
 
@@ -154,6 +156,7 @@ def _beside_internal(gallery: Gallery, metrics: _Metrics) -> Iterator[Markup]:
         ]
         for key in metrics["measures"]
         if key in internal["measures"] and not key.startswith("pooled")
+        if own[key]["value"] is not None or internal["measures"][key]["value"] is not None
     ]
     about = f"The internal figures come from the cross-validation in {counted(internal['people'], 'person')}."
     if drops:

@@ -58,7 +58,8 @@ def score_words(task: str, classes: Sequence[str], label: str) -> dict[str, str]
     'speaks for AD'
     """
     if task == "classification":
-        return {"score": "log-odds", "raises": f"speaks for {classes[-1]}", "lowers": f"speaks against {classes[-1]}"}
+        score = "log ratio of one class to the others" if len(classes) > 2 else "log-odds"
+        return {"score": score, "raises": f"speaks for {classes[-1]}", "lowers": f"speaks against {classes[-1]}"}
     if task == "regression":
         return {"score": f"predicted {label}", "raises": "raises the prediction", "lowers": "lowers the prediction"}
     return {"score": "log hazard", "raises": "raises the risk", "lowers": "lowers the risk"}

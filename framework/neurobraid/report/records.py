@@ -33,8 +33,8 @@ class Scan:
 class Case:
     """Why one visit got its score.
 
-    The score is the calibrated log-odds (of the positive class, or of the predicted one among three or more), the
-    predicted number, or the log hazard.
+    The score is the calibrated log-odds of the positive class, the predicted number, or the log hazard. Among three or
+    more classes, it is the log of the predicted one's probability over the geometric mean of the others'.
     """
 
     score: float

@@ -42,7 +42,7 @@ def write_scoring(scoring: Scoring, folder: Path) -> None:
         visits=len(rows),
         labelled=any(map(_label, rows)),
         validation=_validation(scoring, folder),
-        validated=list(_validated(scoring)),
+        validated=list(_validated(scoring, rows[0]["predicted"] if len(rows) == 1 else None)),
         listing=_listing(scoring, rows, order),
         cards=cards,
         outlines=sketches.brain_outlines() if located else "",
@@ -67,23 +67,32 @@ def _validation(scoring: Scoring, folder: Path) -> dict[str, Any] | None:
     return {"metrics": result.metrics, "tiles": performance.tiles(result.metrics), "sections": sections}
 
 
-def _validated(scoring: Scoring) -> Iterator[Markup]:
-    """How well the bundle did in its own cross-validation."""
-    if not scoring.internal:
+def _validated(scoring: Scoring, predicted: Any) -> Iterator[Markup]:
+    """How well the bundle did in its own cross-validation. ``predicted`` is None unless one visit was scored."""
+    internal = scoring.internal
+    if not internal:
         yield pages.note(
             "The bundle holds no figures from a cross-validation, so this page cannot say how often it errs."
         )
         return
-    measures, figures = scoring.internal["measures"], []
+    if internal.get("outcome") in ("chance", "undecided"):
+        yield pages.note("The model was not shown to beat chance, so its predictions may be noise.", "flag")
+    measures, scope = internal["measures"], ""
+    if len(scoring.classes) == 2:
+        scope = f" for {scoring.classes[1]}"
+    elif predicted in (internal.get("by_class") or ()):
+        own = internal["by_class"][predicted]
+        measures, scope = {**own, "auc": own["pooled_auc"]}, f" for {predicted} against the other classes"
+    elif scoring.classes:
+        scope = ", averaged over the classes"
+    figures = []
     for key, title in VALIDATED[scoring.task].items():
         if measures.get(key, {}).get("value") is not None:
             places = cells.decimals([measures[key]["value"]]) if key == "mae" else 2
             figures.append(f"{title} of {cells.stated(measures[key], places)}")
     if figures:
-        averaged = ", averaged over the classes" if len(scoring.classes) > 2 else ""
-        people = counted(scoring.internal["people"], "person")
-        yield pages.note(f"In its cross-validation in {people}, the model had {listed(figures)}{averaged}.", look="")
-    yield pages.part("bullets", [scoring.internal["verdict"], *scoring.internal["cautions"]], "note")
+        people = counted(internal["people"], "person")
+        yield pages.note(f"In its cross-validation in {people}, the model had {listed(figures)}{scope}.", look="")
 
 
 def _label(row: _Row, places: int = 0) -> str:
@@ -143,7 +152,7 @@ def _listing(scoring: Scoring, rows: list[Any], order: list[int]) -> Markup:
     lines, places, labelled = [], _places(scoring), any(map(_label, rows))
     for position, number in enumerate(order[:LINES]):
         row = rows[number]
-        who = Cell(_who(row), look="text", link=f"#visit-{number}" if position < CARDS else "")
+        who = Cell(_who(row), look="text name", link=f"#visit-{number}" if position < CARDS else "")
         call = _call(scoring, number, row, places)
         remarks = list(scoring.flags[number])
         if patient.too_close(scoring, row):

@@ -16,8 +16,8 @@ SLICES = 4
 RAISES, LOWERS = (230, 120, 0), (60, 160, 235)
 FRAMES = {"l": "-95 -105 215 195", "r": "-120 -105 215 195", "z": "-107 -98 215 215"}
 """The SVG view box of each glass brain, in mm with up negative."""
-LEAST_SURVIVAL = 0.05
-"""A curve is drawn until the average person's falls below this."""
+LEAST_SURVIVAL = 0.2
+"""The curves are drawn until both fall below this."""
 PLOT_BOX = (58, 10, 330, 200)
 """Of a survival curve: left, top, width and height."""
 
@@ -62,7 +62,7 @@ def survival_curve(times: np.ndarray, own: np.ndarray, typical: np.ndarray | Non
     if not len(times):
         return Markup()
     if typical is not None:  # A few long survivors would squeeze all that matters into a corner.
-        shown = 1 + np.count_nonzero(typical > LEAST_SURVIVAL)
+        shown = 1 + np.count_nonzero(np.maximum(own, typical) > LEAST_SURVIVAL)
         times, own, typical = times[:shown], own[:shown], typical[:shown]
     left, top, width, height = PLOT_BOX
     end = float(times[-1]) or 1.0

@@ -20,14 +20,15 @@ CITATIONS = {
   publisher = {Wiley},
   year = {1992}
 }""",
-    "kong2014": """@article{kong2014,
-  author = {Kong, Xiang-zhen and Wang, Xu and Huang, Lijie and Pu, Yi and Yang, Zetian and Dang, Xiaobin and
+    "kong2015": """@article{kong2015,
+  author = {Kong, Xiang-zhen and Liu, Zhaoguo and Huang, Lijie and Wang, Xu and Yang, Zetian and Zhou, Guangfu and
     Zhen, Zonglei and Liu, Jia},
-  title = {Measuring individual morphological relationship of cortical regions},
-  journal = {Journal of Neuroscience Methods},
-  volume = {237},
-  pages = {103--107},
-  year = {2014}
+  title = {Mapping individual brain networks using statistical similarity in regional morphology from {MRI}},
+  journal = {PLOS ONE},
+  volume = {10},
+  pages = {e0141840},
+  year = {2015},
+  doi = {10.1371/journal.pone.0141840}
 }""",
     "lin1991": """@article{lin1991,
   author = {Lin, Jianhua},
@@ -99,7 +100,7 @@ class KullbackLeibler(_Divergence):
     def methods(self) -> str:
         return (
             f"{super().methods()} The similarity of two regions was exp(-D), where D is the symmetric Kullback-Leibler "
-            "divergence between their distributions [@kong2014]."
+            "divergence between their distributions [@kong2015]."
         )
 
     def similarity(self, probabilities: np.ndarray) -> np.ndarray:

@@ -71,6 +71,22 @@ def test_a_result_near_the_threshold_is_too_close_to_call(p, threshold, close, t
     assert ("Too close to call" in page(with_probability(p, threshold=threshold), tmp_path)) == close
 
 
+def test_among_three_classes_the_score_is_not_called_log_odds_and_each_class_has_its_figures(tmp_path):
+    one = scoring(classes=("CN", "MCI", "AD"))
+    name, figure = one.predictions["predicted"][0], {"value": 0.31, "low": None, "high": None}
+    by_class = {name: dict.fromkeys(("sensitivity", "specificity", "pooled_auc"), figure)}
+    text = page(replace(one, internal=one.internal | {"by_class": by_class}), tmp_path)
+    assert f"log ratio of {name} to the other classes" in text
+    assert "log-odds" not in text
+    assert f"a specificity of 0.31 and an AUC of 0.31 for {name} against the other classes" in text
+
+
+@pytest.mark.parametrize(("outcome", "flagged"), [("chance", True), ("no_better", False)])
+def test_a_patient_is_told_of_a_model_that_did_not_beat_chance(outcome, flagged, tmp_path):
+    one = scoring()
+    assert ("may be noise" in page(replace(one, internal=one.internal | {"outcome": outcome}), tmp_path)) == flagged
+
+
 def test_a_left_region_is_drawn_on_the_left_side_alone(tmp_path):
     contributions = np.zeros((12, 12))
     contributions[2, 2] = 1

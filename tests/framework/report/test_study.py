@@ -15,9 +15,11 @@ from tests.framework.report.studies import VIEWS, atlas, awkward_study, scan, st
 from neurobraid.contracts import Kind, Shape
 from neurobraid.imaging import template_grid
 from neurobraid.report.citations import cite, reference
+from neurobraid.report.curves import performance_figures
 from neurobraid.report.explanations import explanations
 from neurobraid.report.gallery import Gallery
 from neurobraid.report.methods import methods
+from neurobraid.report.panels import inside_the_model
 from neurobraid.report.participants import participants
 from neurobraid.report.plotting import drawing
 from neurobraid.report.provenance import provenance
@@ -192,7 +194,29 @@ def test_an_atlas_that_no_scan_met_is_not_in_the_methods(tmp_path):
 def test_a_bracket_of_a_users_own_is_no_citation():
     assert cite(["The class [@home]."], {}) == (["The class [@home]."], {})
     entry = cite(["[@holm1979]"], {})[1]["holm1979"]
-    assert reference(entry).startswith("Holm, 1979. A simple sequentially rejective multiple test procedure.")
+    assert reference(entry).startswith("Holm S (1979). A simple sequentially rejective multiple test procedure.")
+
+
+def test_a_reference_lists_its_authors():
+    entries = cite(["[@delong1988; @cardoso2022]"], {})[1]
+    assert reference(entries["delong1988"]).startswith("DeLong ER, DeLong DM, Clarke-Pearson DL (1988). Comparing")
+    assert reference(entries["cardoso2022"]).startswith("Cardoso MJ, Li W, Brown R, et al. (2022). MONAI")
+    assert cite(["[@x]"], {"x": "@misc{x, key={MX-ARM}, year={2024}}"})[0] == ["(MX-ARM, 2024)"]
+
+
+def test_values_that_differ_only_by_rounding_get_no_histogram(tmp_path):
+    result = study(views={"clinical": VIEWS["clinical"]})
+    result.insights[0].distributions["Attention"] = np.array([2 / 3, 2 / 3 + 6e-8])
+    assert "Attention. Every value was 0.667." in section(inside_the_model, result, tmp_path)
+
+
+def test_one_long_survivor_does_not_squeeze_the_kaplan_meier_curves(tmp_path):
+    result = study(task="survival", strengths={"braid": 1.5})
+    longest = result.visits["label"].idxmax()
+    result.visits.loc[longest, "label"] = result.predictions.loc[longest, "label"] = 100_000
+    assert "The axis ends where fewer than 5%" in section(performance_figures, result, tmp_path)
+    numbers = re.findall(r">(\d+)</text>", (tmp_path / "figures/kaplan-meier.svg").read_text(encoding="utf-8"))
+    assert max(map(int, numbers)) < 200
 
 
 def test_clinical_features_and_their_gaps_are_described_with_even_rounding(tmp_path):
