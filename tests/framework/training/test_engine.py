@@ -89,6 +89,7 @@ def test_running_out_of_memory_names_the_setting_to_lower(monkeypatch):
 
 @pytest.mark.parametrize("plugin", ["mx_arm", "cross_view_gat"])
 def test_both_networks_learn_under_bfloat16_autocast(plugin):
+    torch.manual_seed(0)
     labels = torch.arange(60) % 2
     size = (60, 6, 6) if plugin == "mx_arm" else (60, 6)
     visits = visits_of({view: torch.randn(size) + 2 * labels.view(-1, *[1] * (len(size) - 1)) for view in "ab"}, labels)
