@@ -31,7 +31,7 @@ class _ViewKeys(Settings):
     transform: Annotated[tuple[Component, ...], BeforeValidator(one_or_more)] = ()
     augment: Annotated[tuple[Wired, ...], BeforeValidator(one_or_more)] = ()
     atlas: Names | None = None
-    voxel_mm: Annotated[float, Field(ge=1, le=16)] | None = None
+    voxel_mm: Annotated[float, Field(ge=1, le=20)] | None = None
     anatomy: str | None = None
 
 

@@ -85,6 +85,14 @@ def _effect_map(gallery: Gallery, result: Result, view: str, ranked: Sequence[Ra
     yield pages.part("files", "The effects as a NIfTI image in MNI space:", [address])
     if not ranked:
         yield pages.note("No atlas was at hand to name the regions. Give the view an atlas to have them ranked.")
+    elif shape.kind is Kind.VOLUME:
+        peak = np.unravel_index(voxels.argmax(), voxels.shape)
+        if not result.atlases[view].on_grid(voxels.shape, affine)[peak]:
+            place = ", ".join(cells.rounded(mm, 0) for mm in nib.affines.apply_affine(affine, peak))
+            yield pages.note(
+                f"The largest effect, at MNI {place}, lies in none of the atlas's regions, so the ranking leaves it "
+                "out. The atlas cerebra also names the ventricles, brainstem and cerebellum."
+            )
 
 
 def _top(gallery: Gallery, result: Result, ranking: Ranking, words: dict[str, str]) -> Markup:

@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from neurobraid.results.result import Result
 
 NAMED_FEATURES = 20
+TASK_LOSSES = {
+    "classification": "the cross-entropy",
+    "regression": "the squared error",
+    "survival": "Cox's negative log partial likelihood",
+}
+"""What a model's default loss, ``cross_entropy``, is in each task."""
 ATLASES = {
     **{f"schaefer{size}": f"Schaefer's atlas of {size} cortical parcels [@schaefer2018]" for size in (100, 200, 400)},
     "cerebra": "the CerebrA atlas [@manera2020]",
@@ -134,9 +140,12 @@ def _training(result: Result) -> Iterator[str]:
     for name, loss in result.settings.get("losses", {}).items():
         weight = loss.get("weight", 1) if isinstance(loss, Mapping) else loss
         if weight:
-            losses.append(f"the {_words(name)} loss (weight {weight:g})")
+            words = TASK_LOSSES[result.task] if name == "cross_entropy" else f"the {_words(name)} loss"
+            losses.append(f"{words} (weight {weight:g})")
     if losses:
         yield f"It minimised {'the sum of ' if len(losses) > 1 else ''}{listed(losses)}."
+    if len(losses) > 1 and result.task != "classification":
+        yield f"As the outcome was no class, {TASK_LOSSES[result.task]} took the place of any cross-entropy."
     if len(losses) > 1 and len(result.views) == 1:
         yield "As there was one input, any loss that compares two inputs was 0."
     if result.settings.get("init_from"):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import secrets
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,11 @@ from neurobraid.bundle import recognition
 from neurobraid.bundle.manifest import Bundle, Manifest
 from neurobraid.bundle.ranges import Ranges
 from neurobraid.bundle.writing import stored_settings
+from neurobraid.contracts import Kind, Shape
 from neurobraid.data.loading import Readings, usual_traits
-from neurobraid.data.views import AUXILIARY
+from neurobraid.data.views import AUXILIARY, View
+from neurobraid.errors import InputError
+from neurobraid.imaging.labels import Labels
 from neurobraid.results.result import Result
 from neurobraid.tables import casefold
 from neurobraid.training.estimator import Estimator
@@ -29,6 +33,33 @@ def atlas_spaces(readings: Readings) -> dict[str, list[str]]:
         if reading.record.atlas_space is not None:
             spaces[view].add(reading.record.atlas_space)
     return {view: sorted(found) for view, found in spaces.items()}
+
+
+def known_atlases(
+    views: Mapping[str, View], shapes: Mapping[str, Shape], spaces: Mapping[str, Sequence[str]]
+) -> dict[str, Labels]:
+    """The regions of each view that was parcellated, or for which the user gave a label image of the right size."""
+    found = {}
+    for name, view in views.items():
+        atlas, shape = view.modality.context.atlas, shapes.get(name)
+        if atlas is None or shape is None or view.reads_cells or shape.kind is Kind.IMAGE:
+            continue
+        if name in spaces or shape.kind is Kind.VOLUME or not atlas.built_in:
+            with suppress(InputError):  # Only a drawing is lost.
+                labels = atlas.labels(min(spaces.get(name, ()), default="") or None)
+                if shape.kind is Kind.VOLUME or name in spaces or len(labels.names) == shape.size[0]:
+                    found[name] = labels
+    return found
+
+
+def _spaces_to_save(study: Study, views: Mapping[str, View]) -> dict[str, list[str]]:
+    """A volume is read without its atlas, which is saved all the same: it names the regions on a patient's page."""
+    spaces = {name: found for name, found in atlas_spaces(study.readings).items() if name in views}
+    if study.config.output_dir is not None:
+        volumes = {name: view for name, view in views.items() if view.kind is Kind.VOLUME}
+        for name, labels in known_atlases(volumes, study.dataset.shapes, spaces).items():
+            spaces.setdefault(name, [labels.space or ""])
+    return spaces
 
 
 def bundle_of(study: Study, fitted: Sequence[Estimator], result: Result | None) -> Bundle:
@@ -53,7 +84,7 @@ def bundle_of(study: Study, fitted: Sequence[Estimator], result: Result | None) 
         model=stored_settings(own),
         shapes=dict(own.shapes),
         main_views=own.main_views,
-        atlas_spaces={name: spaces for name, spaces in atlas_spaces(readings).items() if name in views},
+        atlas_spaces=_spaces_to_save(study, views),
         task=config.task,
         classes=outcome.pop("classes", ()),
         outcome=outcome,

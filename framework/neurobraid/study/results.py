@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import ChainMap, defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,16 +15,15 @@ import torch
 from torch import Tensor
 
 from neurobraid.cohort.table import Cohort
-from neurobraid.contracts import Kind, Plugin, Shape, mean_of
+from neurobraid.contracts import Kind, Plugin, mean_of
+from neurobraid.contracts.component import made
 from neurobraid.data.loading import Readings
 from neurobraid.data.views import AUXILIARY, View
-from neurobraid.errors import InputError
-from neurobraid.imaging.labels import Labels
 from neurobraid.imaging.methods import CITATIONS, registration_methods
 from neurobraid.report.records import Scan
 from neurobraid.results.records import Insight
 from neurobraid.results.result import Result
-from neurobraid.study.bundling import atlas_spaces
+from neurobraid.study.bundling import atlas_spaces, known_atlases
 from neurobraid.study.folds import Scores
 from neurobraid.tables import read_table
 from neurobraid.training.search import INNER_FOLDS
@@ -71,23 +69,6 @@ def unscored(study: Study) -> list[str]:
 def column_table(cohort: Cohort, columns: Sequence[str]) -> pd.DataFrame:
     """Some columns' values as text, with one row for each visit."""
     return pd.DataFrame({column: cohort.values(column) for column in columns}, index=range(len(cohort)))
-
-
-def known_atlases(
-    views: Mapping[str, View], shapes: Mapping[str, Shape], spaces: Mapping[str, Sequence[str]]
-) -> dict[str, Labels]:
-    """The regions of each view that was parcellated, or for which the user gave a label image of the right size."""
-    found = {}
-    for name, view in views.items():
-        atlas, shape = view.modality.context.atlas, shapes.get(name)
-        if atlas is None or shape is None or view.reads_cells or shape.kind is Kind.IMAGE:
-            continue
-        if name in spaces or shape.kind is Kind.VOLUME or not atlas.built_in:
-            with suppress(InputError):  # Only a drawing is lost.
-                labels = atlas.labels(min(spaces.get(name, ()), default="") or None)
-                if shape.kind is Kind.VOLUME or name in spaces or len(labels.names) == shape.size[0]:
-                    found[name] = labels
-    return found
 
 
 def result_of(study: Study, scores: Sequence[Sequence[Scores | None]], permuted: np.ndarray | None) -> Result:
@@ -148,7 +129,8 @@ def stored_result(study: Study, folder: Path) -> Result:
 def _result(study: Study, predictions: pd.DataFrame, **fields: Any) -> Result:
     config, cohort, dataset, views = study.config, study.cohort, study.dataset, _own_views(study)
     trained_on = [len(set(cohort.people[split.fitted])) for split in study.splits]
-    described = {name: view.describe() for name, view in views.items()}
+    science = config.science()
+    described = {name: view.describe() | {"atlas": science["views"][name].get("atlas")} for name, view in views.items()}
     return Result(
         predictions=predictions,
         visits=visit_table(study),
@@ -162,7 +144,7 @@ def _result(study: Study, predictions: pd.DataFrame, **fields: Any) -> Result:
         scans=scans_of(cohort, study.readings),
         excluded=config.exclude,
         unscored=unscored(study),
-        settings={**config.science(), "views": described, **study.estimators[0].describe()},
+        settings={**science, "views": described, **study.estimators[0].describe()},
         train_share=float(np.mean(trained_on)) / len(set(cohort.subjects)),
         **fields,
     )
@@ -188,6 +170,9 @@ def _view_methods(study: Study, view: View) -> str:
     if view.transform:
         names = ", ".join(component.root["_target_"].rpartition(".")[2] for component in view.transform)
         texts.insert(2, f"These MONAI transforms were then applied: {names}.")
+    if view.augment:
+        names = ", ".join(type(made(transform)).__name__ for transform in view.augment)
+        texts.append(f"Networks' training batches were augmented with these transforms: {names}.")
     return " ".join(filter(None, texts))
 
 

@@ -18,9 +18,11 @@ from neurobraid.progress import say
 from neurobraid.report.records import Case, Scan, Scoring
 from neurobraid.report.scoring import write_scoring
 from neurobraid.results.records import Row
+from neurobraid.results.wording import counted
+from neurobraid.study.bundling import known_atlases
 from neurobraid.study.folder import RunFolder
 from neurobraid.study.new_visits import NewVisits
-from neurobraid.study.results import column_table, known_atlases
+from neurobraid.study.results import column_table
 from neurobraid.tables import write_csv
 from neurobraid.training.attribution import attribute, explained_scores
 
@@ -57,7 +59,7 @@ def write_scores(new: NewVisits, folder: RunFolder) -> None:
         for line in (*scoring.validation.metrics["cautions"], scoring.validation.metrics["verdict"]):
             say(line)
     say(
-        f"Scored {len(cohort)} visits, {len(flagged)} with a flag. "
+        f"Scored {counted(len(cohort), 'visit')}, {len(flagged)} with a flag. "
         f"See predictions.csv and report.html in {new.config.output_dir}."
     )
 
