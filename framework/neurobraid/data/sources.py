@@ -23,9 +23,12 @@ def exists(path: Path) -> bool:
 def has_columns(cohort: Cohort, view: View) -> bool:
     """Whether the table has all of the view's columns. Each that it lacks goes to the cohort's problems."""
     before = len(cohort.problems.lines)
-    for column in (*view.columns, *filter(None, [view.anatomy])):
+    for column in view.columns:
         with cohort.problems.collecting(f'view "{view.name}"'):
             _cells(cohort, view, column)
+    if view.anatomy:
+        with cohort.problems.collecting(f'view "{view.name}", whose "anatomy" may be empty where there is no T1 scan'):
+            _cells(cohort, view, view.anatomy)
     return len(cohort.problems.lines) == before
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 NAMED_FEATURES = 20
 TASK_LOSSES = {
-    "classification": "the cross-entropy",
+    "classification": "the cross entropy loss",
     "regression": "the squared error",
     "survival": "Cox's negative log partial likelihood",
 }
@@ -145,7 +145,7 @@ def _training(result: Result) -> Iterator[str]:
     if losses:
         yield f"It minimised {'the sum of ' if len(losses) > 1 else ''}{listed(losses)}."
     if len(losses) > 1 and result.task != "classification":
-        yield f"As the outcome was no class, {TASK_LOSSES[result.task]} took the place of any cross-entropy."
+        yield f"For this outcome, {TASK_LOSSES[result.task]} took the place of any cross entropy."
     if len(losses) > 1 and len(result.views) == 1:
         yield "As there was one input, any loss that compares two inputs was 0."
     if result.settings.get("init_from"):

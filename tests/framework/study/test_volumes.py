@@ -8,11 +8,12 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+from tests.cohorts import features
 from tests.framework.imaging.heads import SHAPE, person
 from tests.framework.testing.commands import ROOT
 from tests.framework.testing.commands import neurobraid as command
 
-from neurobraid import Study
+from neurobraid import InputError, Study
 from neurobraid.imaging.sampling import grid_points
 from neurobraid.simulation.brain import NAMES, brain
 
@@ -50,6 +51,14 @@ def test_the_manuals_densenet_trains_and_its_moved_bundle_scores_a_raw_scan(atla
     assert any(name in page for name in NAMES)
 
 
+def test_the_methods_call_the_default_loss_what_it_is_for_a_number():
+    table, views = features(12)
+    model = {"name": "custom", "network": {"_target_": "torch.nn.Linear", "_mode_": "callable"}}
+    keys = {"task": "regression", "label": "age", "baselines": [], "folds": 2, "epochs": 1}
+    Study(table.assign(age=range(20, 32)), views=views, model=model, **keys).run("run")
+    assert "It minimised the squared error" in Path("run/methods.txt").read_text(encoding="utf-8")
+
+
 def test_the_report_names_each_views_own_atlas_and_a_peak_that_lies_in_no_region(atlas):
     random, ages = np.random.default_rng(0), np.linspace(20, 80, 12)
     ventricle = np.linalg.norm(grid_points(brain().grey.shape, brain().affine) - [-22, -20, 28], axis=-1) < 8
@@ -64,3 +73,15 @@ def test_the_report_names_each_views_own_atlas_and_a_peak_that_lies_in_no_region
     assert "an atlas that we supplied" in methods and "Schaefer" not in methods
     assert "RandGaussianNoise" in methods
     assert re.search(r"largest effect, at MNI \D[12]\d, \D[12]\d, [23]\d", Path("run/report.html").read_text("utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"anatomy": "t1"}, 'may be empty where there is no T1 scan: .* no column "t1"'),
+    ],
+)
+def test_a_faulty_volume_view_is_refused_before_any_scan_is_read(settings, message):
+    table = pd.DataFrame({"subject": list("abcdefgh"), "label": [0, 1] * 4, "pet": "absent.nii"})
+    with pytest.raises(InputError, match=message):
+        Study(table, views={"pet": {"modality": "pet", "voxel_mm": 8, **settings}}, model="linear").run()
