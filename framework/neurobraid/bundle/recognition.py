@@ -22,6 +22,8 @@ SPARE_BITS = 20
 """A new row matches one of the training rows' hashes by chance once in 2 ** 20."""
 SAME_WITHIN_BITS = 6
 """Of a sketch's 128. A copy that differs by rounding changes one or two."""
+SAME_PICTURE_WITHIN_BITS = 10
+"""JPEG changes more."""
 STRANGERS_BITS = 20
 """Sketches are kept only where different training people are at least this far apart."""
 COARSE_COLUMNS = 16
@@ -143,5 +145,6 @@ def seen_scans(stored: Mapping[str, Sequence[str]], estimator: Estimator, datase
             bits = np.unpackbits(np.frombuffer(bytes.fromhex("".join(stored[name])), dtype=np.uint8))
             known = torch.from_numpy(bits).float().view(-1, signs.shape[1])
             nearest = torch.cat([torch.cdist(part, known).amin(1).square() for part in signs.split(1024)])
-            seen[rows[nearest < SAME_WITHIN_BITS + 0.5].numpy()] = True
+            within = SAME_PICTURE_WITHIN_BITS if dataset.shapes[name].kind is Kind.IMAGE else SAME_WITHIN_BITS
+            seen[rows[nearest < within + 0.5].numpy()] = True
     return seen

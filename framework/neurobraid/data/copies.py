@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from neurobraid.cohort.table import Cohort
-from neurobraid.contracts import Rows, chunks, mean_of
+from neurobraid.contracts import Kind, Rows, chunks, mean_of
 from neurobraid.data.dataset import Dataset
 from neurobraid.data.loading import Readings
 from neurobraid.data.views import AUXILIARY
@@ -25,6 +25,8 @@ NEIGHBOUR = 4
 """Distances are judged against that to a visit's fourth nearest neighbour, which is hardly ever a copy too."""
 CLOSENESS = 0.1
 """A copy is at most this share of that distance away."""
+PICTURE_CLOSENESS = 0.25
+"""JPEG loses more than rounding does."""
 ROUNDING = 1e-4
 """Where scans vary in only a few directions, neighbours are close anyway, and only this share of the spread counts."""
 MOST_EQUAL_ROWS = 3
@@ -57,7 +59,7 @@ def _distinctive(flat: Tensor) -> Tensor:
     return ((flat != 0) & (flat != 1)).sum(1).maximum(flat.count_nonzero(1) // 4) >= FEWEST_VALUES
 
 
-def _near_copies(values: Rows, rows: Tensor) -> Iterator[tuple[int, int]]:
+def _near_copies(values: Rows, rows: Tensor, closeness: float) -> Iterator[tuple[int, int]]:
     rows = rows[torch.cat([_distinctive(chunk.flatten(1)) for chunk in chunks(values, rows)])] if len(rows) else rows
     if len(rows) <= 2 * NEIGHBOUR:
         return
@@ -66,7 +68,9 @@ def _near_copies(values: Rows, rows: Tensor) -> Iterator[tuple[int, int]]:
     nearest = [torch.cdist(part, points).topk(NEIGHBOUR + 1, largest=False) for part in points.split(512)]
     distances, neighbours = (torch.cat(parts) for parts in zip(*nearest, strict=True))
     usual, spread = distances[:, -1].median(), points.norm(dim=1).median()
-    limit = CLOSENESS * usual if usual > spread / 2 else ROUNDING * spread
+    limit = ROUNDING * spread
+    if usual > spread / 2:  # In a tight cluster, its members' own neighbours set the scale.
+        limit = (closeness * distances[:, -1:].minimum(usual)).maximum(limit)
     for row, place in (distances <= limit).nonzero().tolist():
         yield int(rows[neighbours[row, place]]), int(rows[row])
 
@@ -96,7 +100,8 @@ def _scan_copies(name: str, dataset: Dataset, readings: Readings) -> Iterator[tu
     for visit in rows.tolist():
         owners[readings[visit, name].files].append(visit)
     yield from ((other, visit) for group in owners.values() for visit in group for other in group[:MOST_COPIES])
-    yield from _near_copies(dataset.inputs[name], rows)
+    closeness = PICTURE_CLOSENESS if dataset.shapes[name].kind is Kind.IMAGE else CLOSENESS
+    yield from _near_copies(dataset.inputs[name], rows, closeness)
 
 
 def find_copies(cohort: Cohort, dataset: Dataset, readings: Readings) -> list[tuple[int, int]]:
@@ -105,7 +110,7 @@ def find_copies(cohort: Cohort, dataset: Dataset, readings: Readings) -> list[tu
     Public cohorts hold a few. Many mean a slip in the table, and go to the cohort's problems.
     """
     found = [
-        (min(pair), max(pair), name, f'view "{name}" is the very same scan as that of')
+        (min(pair), max(pair), name, f'view "{name}" is, or is nearly, the very same scan as that of')
         for name, view in dataset.views.items()
         if not view.reads_cells
         for pair in _scan_copies(name, dataset, readings)

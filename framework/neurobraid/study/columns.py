@@ -135,15 +135,26 @@ def read_outcome(config: StudyConfig, cohort: Cohort) -> tuple[Outcome, Tensor] 
     return None
 
 
+def _codes_among_categories(labels: set[str]) -> set[str]:
+    """Runs of nines, and a lone negative digit that continues no scale, such as -4 beside 0 and 1."""
+    if len(labels) > FEW_VALUES:
+        return set()
+    codes = set(filter(CODE_AMONG_CATEGORIES.fullmatch, labels))
+    negative = [label for label in labels - codes if label.startswith("-")]
+    if len(labels) > 2 and len(negative) == 1 and re.fullmatch("-[1-9]", negative[0]):
+        number = int(negative[0])
+        if not labels & {str(number + 1), str(-number)}:
+            codes.add(negative[0])
+    return codes
+
+
 def _refuse_unknown(config: StudyConfig, cohort: Cohort, labels: Sequence[str]) -> bool:
     """A label such as "Unknown" is no diagnosis, unless ``missing`` says that the column has no codes."""
     missing = config.missing
     if missing == [] or (isinstance(missing, Mapping) and casefold(config.label) in map(casefold, missing)):
         return False
-    few = len(set(labels)) <= FEW_VALUES
-    unknown = [
-        at for at, label in enumerate(labels) if is_unknown(label) or (few and CODE_AMONG_CATEGORIES.fullmatch(label))
-    ]
+    codes = _codes_among_categories(set(labels))
+    unknown = [at for at, label in enumerate(labels) if is_unknown(label) or label in codes]
     for visit in unknown:
         cohort.problems.add(
             f'{cohort.where(visit, [config.label])}: "{labels[visit]}" says that the label is not known. {EXCLUDE} '

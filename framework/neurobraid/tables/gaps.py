@@ -18,6 +18,8 @@ Missing = Sequence[float | str] | Mapping[str, Sequence[float | str]] | None
 _Verdict = Literal["value", "doubtful", "gap"]
 
 _LOOKS_LIKE_A_CODE = re.compile(r"-[1-9]|9|-?(?:9+[5-9]|88+|77+|666+)(?:\.[89]+)?")
+_MACHINE_CODE = re.compile(r"-1000+|-?3276[78]|65535|-?214748364[78]|-?[\d.]+e\+\d+")
+"""What programs write for a gap: a round negative number, or the end of a number type's range."""
 _USUAL_CODES = (-99999.0, -9999.0, -999.0, -99.0, 999.0, 9999.0, 99999.0)
 
 
@@ -109,8 +111,11 @@ def _verdicts(numbers: NDArray[np.float64]) -> dict[float, _Verdict]:
     """Judge each number that looks like a code, from zero outwards, against those accepted before it."""
     if not numbers.size:
         return {}
-    round_numbers = np.unique(numbers[numbers == numbers.round(3)]).tolist()
-    suspects = sorted((number for number in round_numbers if _LOOKS_LIKE_A_CODE.fullmatch(_spelt(number))), key=abs)
+    round_numbers = np.unique(numbers[(np.abs(numbers) > 1e9) | (numbers == numbers.round(3))]).tolist()
+    suspects = [number for number in round_numbers if _LOOKS_LIKE_A_CODE.fullmatch(_spelt(number))]
+    far = 20 * np.abs(np.quantile(numbers, [0.25, 0.75])).max()
+    suspects += [number for number in round_numbers if abs(number) > far and _MACHINE_CODE.fullmatch(_spelt(number))]
+    suspects.sort(key=abs)
     real = numbers[~np.isin(numbers, suspects)]
     verdicts: dict[float, _Verdict] = {}
     for suspect in suspects:

@@ -5,6 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
+from scipy.ndimage import gaussian_filter
 from tests.cohorts import MATRIX, RIDGE, connectomes, features, saved
 
 from neurobraid import InputError, Study
@@ -84,3 +86,16 @@ def test_training_rows_that_were_saved_with_fewer_decimals_are_no_external_valid
     predictor = Study(exact, views=views, **RIDGE).fit()
     assert people_tested(predictor, pd.concat([exact.round(4).assign(subject=range(60)), new]), tmp_path / "a") == 100
     assert people_tested(predictor, pd.concat([exact[:1], new]), tmp_path / "b") == 100
+
+
+def test_a_pictures_jpeg_is_a_copy(tmp_path):
+    random, files = np.random.default_rng(0), []
+    for number in range(20):
+        speckled = 128 + 150 * gaussian_filter(random.normal(size=(64, 64)), 2) + random.normal(0, 3, (64, 64))
+        for suffix in ("png", "jpg"):
+            files.append(str(tmp_path / f"{number}.{suffix}"))
+            Image.fromarray(speckled.clip(0, 255).astype(np.uint8)).save(files[-1])
+    table = pd.DataFrame({"subject": range(40), "label": np.arange(40) // 20, "image": files})
+    with pytest.raises(InputError, match="very same scan") as raised:
+        Study(table, views={"image": {"modality": "image", "size": 64}}, **RIDGE).fit()
+    assert len(raised.value.lines) == 20

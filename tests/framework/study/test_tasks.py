@@ -203,3 +203,11 @@ def test_codes_for_a_gap_give_the_predictions_of_empty_cells_in_training_and_for
     assert list(own(Study(coded, views=views, **RIDGE).run())) == list(own(Study(empty, views=views, **RIDGE).run()))
     predictor = Study(table, views=views, **RIDGE).fit()
     assert predictor.predict(coded[:1]).p_1[0] == predictor.predict(empty[:1]).p_1[0]
+
+
+def test_a_lone_negative_code_is_no_class_unless_it_continues_a_scale():
+    table, views = features()
+    for labels in ([0, 1, -4], ["AD", "CN", "-1"]):
+        with pytest.raises(InputError, match="says that the label is not known"):
+            Study(table.assign(label=labels * 20), views=views, **RIDGE).fit()
+    assert len(Study(table.assign(label=[0, 1, -1] * 20), views=views, **RIDGE).fit().bundle.manifest.classes) == 3

@@ -60,6 +60,13 @@ def test_a_value_that_could_belong_is_never_a_code(numbers):
     assert read(numbers) == (list(numbers), ())
 
 
+@pytest.mark.parametrize("code", [-1000, -32768, 65535, -2147483648, 1e30, -3.4e38])
+def test_a_programs_code_is_a_gap_unless_values_reach_that_far(code):
+    np.testing.assert_array_equal(read([code, *MOCA, code])[0], [np.nan, *MOCA, np.nan])
+    spread = [code, *(code * np.linspace(-1.1, 1.3, 30))]
+    assert not np.isnan(read(spread)[0]).any()
+
+
 def test_the_advice_spares_another_column_in_which_the_code_is_a_value():
     table = read_table(pd.DataFrame({"moca": [-4, -9999, *MOCA], "z": [-4, 0, *Z_SCORES]}))
     with pytest.raises(InputError, match=r"If it is, add `missing: \{moca: \[-9999, -4\]\}`"):
