@@ -164,7 +164,14 @@ class StackedModel(ImageSettings):
         else:
             sentences.append(f"The model was {self.network_name} [@{self.paper}].")
         if self.use_network:
-            sentences.append(self._training_sentence(facts))
+            size = self.own_schedule().batch_size
+            batches = f"batches of {size}" if size else "all visits in one batch"
+            rate = "peak learning rate" if self.trains_on_whole_fold else "learning rate"
+            sentences += [
+                self._training_sentence(facts),
+                f"Its recipe had {batches}, a weight decay of {self.weight_decay:g}, "
+                f"and a {rate} of {self.learning_rate:g}.",
+            ]
         return " ".join(sentences)
 
     def _training_sentence(self, facts: Facts) -> str:

@@ -98,8 +98,8 @@ def test_a_link_function_follows_a_skewed_number():
     severity = random.normal(size=300)
     visits = visits_of({"x": noisy(random, 6, (slice(0, 5), 2 * severity))}, np.maximum(severity, 0), outcome=Numbers())
     closed_form = {"use_network": False, "interaction": False}
-    assert auc_on_new_people("mx_arm", visits, 120, **closed_form) > 0.85
-    assert auc_on_new_people("mx_arm", visits, 120, nonlinear=False, **closed_form) < 0.78
+    assert auc_on_new_people("cross_view_gat", visits, 120, **closed_form) > 0.85
+    assert auc_on_new_people("cross_view_gat", visits, 120, nonlinear=False, **closed_form) < 0.78
 
 
 def test_a_clinical_column_modulates_the_connectome_s_weights():

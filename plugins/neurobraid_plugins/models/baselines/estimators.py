@@ -146,7 +146,10 @@ class _Estimated(Network):
 
 
 class Svm(VectorBaseline):
-    """A support vector machine: linear on connectomes and volumes, and linear or Gaussian on features."""
+    """A support vector machine whose settings were chosen on held-out people.
+
+    It is linear on connectomes and volumes, and linear or Gaussian on tables and pictures.
+    """
 
     shareable = False
 

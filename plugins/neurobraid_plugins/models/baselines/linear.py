@@ -58,7 +58,7 @@ def main_choice(task: Task) -> dict[str, tuple[str, ...]]:
 
 
 class Linear(VectorBaseline):
-    """A linear model with a ridge penalty, which was chosen on held-out people.
+    """A linear model, averaged over ridge penalties by their fit to held-out people.
 
     It is class-balanced ridge regression for classes, ridge regression for a number, and Cox regression for survival.
     """

@@ -13,7 +13,7 @@ EPOCHS, EPOCHS_AT_A_CONSTANT_RATE = 60, 300
 
 
 class CrossViewGat(StackedModel):
-    """The cross-view GAT: graph attention over similar patients, with one graph for each view."""
+    """The cross-view GAT, which attends to similar patients in each view, stacked with linear and kernel models."""
 
     losses = {"classification": 0.6, "contrastive": 0.4, "diagonal": 0.1}
     architecture = (*StackedModel.architecture, "convolution", "hidden_size", "heads")

@@ -18,8 +18,9 @@ EPOCHS, MOST_EPOCHS_WITH_STOPPING = 6, 40
 
 
 class MxArm(StackedModel):
-    """MX-ARM: a mixture-of-experts transformer that trains on several connectomes and diagnoses from the main ones.
+    """MX-ARM, a mixture-of-experts transformer, stacked with linear and kernel models.
 
+    It trains on all views, and is scored from the main ones.
     ``adapter_layers: 0`` switches the f-MoE adapter off. A weight of 0 under ``losses`` switches off alignment or
     reconstruction. Views of other kinds, or on other atlases, join it through a small perceptron each.
     """
