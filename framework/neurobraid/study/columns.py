@@ -42,7 +42,7 @@ def read_views(config: StudyConfig, cohort: Cohort, model: Model | None) -> dict
             _refuse_outcome_and_id(view, config)
             if has_columns(cohort, view):
                 own_atlas = view.modality.context.atlas
-                if own_atlas and view.modality.output_kind() is Kind.VOLUME and view.kind is not Kind.VOLUME:
+                if own_atlas and view.modality.output_kind() is Kind.VOLUME:
                     own_atlas.check()
                 views[name] = view
     names = [name for name in views if name not in AUXILIARY]

@@ -79,6 +79,7 @@ def test_the_report_names_each_views_own_atlas_and_a_peak_that_lies_in_no_region
     ("settings", "message"),
     [
         ({"anatomy": "t1"}, 'may be empty where there is no T1 scan: .* no column "t1"'),
+        ({"atlas": "cerbra"}, 'the atlas "cerbra" is neither'),
     ],
 )
 def test_a_faulty_volume_view_is_refused_before_any_scan_is_read(settings, message):
