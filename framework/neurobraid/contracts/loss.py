@@ -34,6 +34,8 @@ class Loss(Plugin):
 
     needs: ClassVar[tuple[str, ...]] = ("logits",)
     """The keys that the network's outputs must hold."""
+    tasks: ClassVar[frozenset[str]] = frozenset({"classification"})
+    """Those that it supports, of classification, regression and survival."""
 
     @abstractmethod
     def compute(self, outputs: Mapping[str, Tensor], batch: Batch) -> Tensor:
