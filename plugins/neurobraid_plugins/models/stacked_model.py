@@ -44,10 +44,8 @@ class StackedModel(ImageSettings):
     citations = citations.STACKED
     architecture: ClassVar[tuple[str, ...]] = ("encoder", "encoder_pixels", "encoder_stages")
     """The settings that decide the shapes of the weights, which ``init_from`` needs equal."""
-    network_name: ClassVar[str]
-    """As in "the cross-view graph attention network"."""
     paper: ClassVar[str]
-    """The key of its citation."""
+    """The key of the network's citation."""
 
     linear_path: bool = True
     """Stack the network with closed-form members. False leaves the network alone."""
@@ -81,6 +79,10 @@ class StackedModel(ImageSettings):
     @abstractmethod
     def own_network(self, task: Task) -> MultiViewNetwork:
         """The paper's network."""
+
+    @abstractmethod
+    def network_name(self, facts: Facts) -> str:
+        """What that network was in this run, as in "the cross-view graph attention network"."""
 
     @abstractmethod
     def own_schedule(self) -> Schedule:
@@ -137,12 +139,12 @@ class StackedModel(ImageSettings):
 
     def predicts_with(self, facts: Facts) -> str:
         if not self.linear_path:
-            return self.network_name
+            return self.network_name(facts)
         weights = _method_weights(facts)
         network = weights.pop(NETWORK, 0)
         nonlinear = sum(weights.pop(method, 0) for method in NONLINEAR)
         parts = {"linear models": sum(weights.values()), "kernel and other nonlinear models": nonlinear}
-        parts[self.network_name] = network
+        parts[self.network_name(facts)] = network
         ranked = sorted(parts.items(), key=lambda part: -part[1])
         named = [f"{name} ({weight:.0%} of the weight)" for name, weight in ranked if weight >= SLIGHT_WEIGHT]
         return f"a stack of {_listed(named)}" if named else "a stack of linear models"
@@ -152,7 +154,7 @@ class StackedModel(ImageSettings):
         if self.linear_path:
             used = [method + METHOD_CITATIONS.get(method, "") for method in _method_weights(facts) if method != NETWORK]
             if self.use_network:
-                used.append(f"{self.network_name} [@{self.paper}]")
+                used.append(f"{self.network_name(facts)} [@{self.paper}]")
             sentences += [
                 f"The model was a stack [@wolpert1992] of these members: {_listed(used or [terms.RIDGE])}.",
                 "Penalties were averaged by the likelihood of their held-out scores. The members' weights were fitted "
@@ -162,7 +164,7 @@ class StackedModel(ImageSettings):
             if any(facts.get("learned link function", ())):
                 sentences.append("A smooth, rising link function from the stack to the number was fitted likewise.")
         else:
-            sentences.append(f"The model was {self.network_name} [@{self.paper}].")
+            sentences.append(f"The model was {self.network_name(facts)} [@{self.paper}].")
         if self.use_network:
             size = self.own_schedule().batch_size
             batches = f"batches of {size}" if size else "all visits in one batch"

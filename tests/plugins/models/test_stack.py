@@ -158,6 +158,7 @@ def test_a_stack_of_linear_models_is_not_published_as_a_transformer():
     facts = {"weight of ridge regression": [0.4], "weight of neural network": [0.6]}
     assert MxArm().predicts_with(facts).startswith("a stack of the mixture-of-experts transformer MX-ARM (60%")
     assert not MxArm().cautions(facts)
+    assert "a small perceptron" in MxArm().predicts_with(facts | {"connectomes read by the transformer": [0]})
     assert "tangent" not in MxArm().methods(facts)
     assert "tangent" in MxArm().methods(facts | {"weight on the tangent form": [0.3]})
 

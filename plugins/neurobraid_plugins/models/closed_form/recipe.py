@@ -14,6 +14,8 @@ FORM_PRIOR = 3.0
 JOINT_SHARE = 0.3
 """Of several tables' prior weight, that which goes to members that read them all."""
 INTERACTION_PRIOR = 0.3
+MODULATION_PRIOR = 9.0
+"""As much as the leading form's members together, since it is kept only where it beats constant weights."""
 MOST_MODULATORS = 8
 """The columns of a table that is no wider than this may modulate the connectomes and volumes."""
 
@@ -158,7 +160,7 @@ class _Builder:
             if shape.size[0] <= MOST_MODULATORS:
                 names = shape.names or [f"column {number + 1}" for number in range(shape.size[0])]
                 found += [
-                    ModulatedTerm(source, FORM_PRIOR, deviations=deviations, table=table, column=column)
+                    ModulatedTerm(source, MODULATION_PRIOR, deviations=deviations, table=table, column=column)
                     for column in enumerate(names)
                 ]
         return found

@@ -33,7 +33,7 @@ FEWEST_PEOPLE = 3
 COMPONENT_COUNTS = (2, 4, 8, LEADING_COMPONENTS)
 LEAST_EVIDENCE = 3.0
 """The held-out log-likelihood ratio below which products of components are left out."""
-BUMPS = (-1.5, -0.5, 0.5, 1.5)
+BUMPS, BUMP_WIDTH = (-1.75, -1.05, -0.35, 0.35, 1.05, 1.75), 0.4
 """Along a modulating column, in standard deviations."""
 FEWEST_VALUES = 10
 """Of a column that may modulate. One with fewer is a code, not a measurement."""
@@ -250,8 +250,10 @@ class ModulatedTerm(Term):
         return f"{self.source.title}, by {self.column_name} of {self.table}"
 
     def _modulation(self, robust: Robust, column: Tensor) -> Tensor:
-        """(B, 1) to (B, 5): a constant, and a smooth code of the column's value that has the same length."""
-        bumps = (-(robust(column) - column.new_tensor(BUMPS)).square() / 2).softmax(1).sqrt()
+        """(B, 1) to (B, 7): a constant, and a smooth code of the column's value that has the same length."""
+        distances = (robust(column) - column.new_tensor(BUMPS)) / BUMP_WIDTH
+        bumps = (-distances.square() / 4).exp().clamp_min(1e-12)
+        bumps = functional.normalize(bumps, dim=1, eps=1e-20)
         return torch.cat([torch.ones_like(column), bumps], 1)
 
     def _training_column(self, problem: Problem) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from neurobraid.contracts import Kind, Schedule, Task
+from neurobraid.contracts import Facts, Kind, Schedule, Task
 from neurobraid_plugins.models.multi_view import MultiViewNetwork
 from neurobraid_plugins.models.stacked_model import StackedModel
 
@@ -17,7 +17,6 @@ class CrossViewGat(StackedModel):
 
     losses = {"classification": 0.6, "contrastive": 0.4, "diagonal": 0.1}
     architecture = (*StackedModel.architecture, "convolution", "hidden_size", "heads")
-    network_name = "the cross-view graph attention network"
     paper = "ding2023"
 
     convolution: Literal["gat", "gcn"] = "gat"
@@ -36,6 +35,9 @@ class CrossViewGat(StackedModel):
     """Of AdamW, at its peak."""
     reads_every_view: bool = False
     """Score from every view, whatever the study's ``main_view`` says."""
+
+    def network_name(self, facts: Facts) -> str:
+        return "the cross-view graph attention network"
 
     def scored_on(self, task: Task) -> tuple[str, ...]:
         return task.main_views if task.main_views and not self.reads_every_view else tuple(task.views)

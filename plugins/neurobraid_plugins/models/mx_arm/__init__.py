@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from neurobraid.contracts import Kind, Schedule, Task
+from neurobraid.contracts import Facts, Kind, Schedule, Task
 from neurobraid.errors import InputError
 from neurobraid_plugins.models.closed_form.recipe import Recipe
 from neurobraid_plugins.models.multi_view import MultiViewNetwork
-from neurobraid_plugins.models.mx_arm.network import MxArmNetwork, transformer_views
+from neurobraid_plugins.models.mx_arm.network import CONNECTOMES_READ, MxArmNetwork, transformer_views
 from neurobraid_plugins.models.stacked_model import StackedModel
 
 USUAL_MAIN_VIEW = "pet"
@@ -32,7 +32,6 @@ class MxArm(StackedModel):
         *("adapter_layers", "experts", "decoder_experts", "expert_width", "attention_size", "residual"),
         *("latent_size", "encoder_layers", "heads", "region_readout", "readout_width"),
     )
-    network_name = "the mixture-of-experts transformer MX-ARM"
     paper = "wang2024"
 
     teaching: bool = True
@@ -79,6 +78,11 @@ class MxArm(StackedModel):
         if not set(main) <= set(task.views):
             raise InputError(f'say which view is scored at test time, with "main_view": {" or ".join(task.views)}.')
         return main
+
+    def network_name(self, facts: Facts) -> str:
+        if not all(facts.get(CONNECTOMES_READ, ())):
+            return "a small perceptron for each view (with no connectome, the transformer of MX-ARM was not used)"
+        return "the mixture-of-experts transformer MX-ARM"
 
     def recipe(self) -> Recipe:
         return replace(super().recipe(), deviations=True, teaching=self.teaching)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from neurobraid_plugins.models.mx_arm import MxArm
 
 CPU_VALUES = 2**20
+CONNECTOMES_READ = "connectomes read by the transformer"
 READOUT_GAIN, MOST_READOUT_GAIN = 16_000, 100
 """A readout's sum is multiplied by the first over its number of values, so that it learns as fast at any size."""
 
@@ -176,6 +177,7 @@ class MxArmNetwork(MultiViewNetwork):
         scaled = {view: self._scaled(view, inputs[key]) for view, key in self.input_keys.items() if key in inputs}
         read = {view: self._read(view, values) for view, values in scaled.items()}
         panels = Panels(embeddings={view: embedding for view, (_, embedding, _) in read.items()})
+        panels.facts[CONNECTOMES_READ] = len(self.connectomes)
         if not self.connectomes:
             return panels
         adapters = (part for part in self.adapter.modules() if isinstance(part, Experts))
