@@ -18,6 +18,7 @@ class Alignment(Loss):
     """
 
     needs = ("view_embeddings", "view_present")
+    tasks = frozenset({"classification", "regression", "survival"})
     temperature: float = Field(0.1, gt=0)
     """Lower values weigh the nearest wrong visit more."""
 

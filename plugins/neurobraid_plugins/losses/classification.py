@@ -14,6 +14,8 @@ class CrossEntropy(Loss):
     For a number it is the squared error, and for survival Cox's partial likelihood within the batch.
     """
 
+    tasks = frozenset({"classification", "regression", "survival"})
+
     def compute(self, outputs: Mapping[str, Tensor], batch: Batch) -> Tensor:
         return batch.outcome.loss(outputs["logits"], batch.labels, batch.weights)
 
@@ -26,6 +28,7 @@ class Classification(Loss):
     """
 
     needs = ("view_logits", "view_present")
+    tasks = frozenset({"classification", "regression", "survival"})
 
     def compute(self, outputs: Mapping[str, Tensor], batch: Batch) -> Tensor:
         views = zip(outputs["view_logits"].unbind(1), outputs["view_present"].bool().unbind(1), strict=True)

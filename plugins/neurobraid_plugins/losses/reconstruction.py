@@ -15,6 +15,7 @@ class Reconstruction(Loss):
     """
 
     needs = ("reconstruction_error", "view_present")
+    tasks = frozenset({"classification", "regression", "survival"})
 
     def compute(self, outputs: Mapping[str, Tensor], batch: Batch) -> Tensor:
         present = outputs["view_present"]

@@ -45,6 +45,7 @@ class Contrastive(Loss):
     """
 
     needs = ("embedding", "pairs", "pairs_in_all")
+    tasks = frozenset({"classification", "regression", "survival"})
     margin: float = Field(0.03, ge=-1, le=1)
     """Unlike patients are pushed apart until their cosine is below this."""
 
@@ -73,6 +74,7 @@ class Diagonal(Loss):
     """
 
     needs = ("embedding",)
+    tasks = frozenset({"classification", "regression", "survival"})
 
     def compute(self, outputs: Mapping[str, Tensor], batch: Batch) -> Tensor:
         unit = functional.normalize(outputs["embedding"], dim=1)
