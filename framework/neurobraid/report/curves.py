@@ -246,9 +246,10 @@ def _kaplan_meier(gallery: Gallery, result: Result) -> Iterator[Markup]:
     axes.set(ylim=(0, 1.02), xticks=ticks, xlabel=_label_name(result), ylabel="Share without the event")
     axes.set_xlim(-0.05 * end, 1.05 * end)
     axes.tick_params(labelbottom=True)
-    counts.set(ylim=(len(groups) - 0.5, -0.5))
+    counts.set(ylim=(len(groups) - 0.5, -0.5), frame_on=False)
+    counts.set_yticks(range(len(groups)), [group["name"].removesuffix(" risk") for group in groups])
+    counts.tick_params(length=0, pad=6, labelbottom=False)
     counts.set_title("Number at risk", loc="left")
-    counts.set_axis_off()
     legend(axes, entries)
     caption = "People are grouped by their held-out risk. Shading is the 95% band."
     if end < last:
