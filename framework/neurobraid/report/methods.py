@@ -14,6 +14,8 @@ from neurobraid.files import write_text
 from neurobraid.report import citations, pages
 from neurobraid.report.gallery import Gallery
 from neurobraid.report.participants import makeup
+from neurobraid.report.rankings import score_words
+from neurobraid.results.records import EXPLAINED_VISITS
 from neurobraid.results.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ ATLASES = {
 }
 CALIBRATIONS = {
     "classification": "Probabilities were calibrated by Platt scaling [@platt1999] of held-out scores",
-    "regression": "Each prediction got a 90% conformal interval [@lei2018] from held-out errors",
+    "regression": "Held-out scores gave a linear recalibration and a 90% conformal interval [@lei2018]",
     "survival": "Survival curves came from Breslow's estimate of the baseline hazard [@breslow1974]",
 }
 
@@ -41,7 +43,8 @@ CALIBRATIONS = {
 def methods(gallery: Gallery, result: Result) -> list[Markup]:
     """The section's blocks. It also writes ``methods.txt`` and ``references.bib``."""
     views = [_view(result, name) for name in result.views]
-    sections = _people(result), *views, _model(result), _rivals(result), _validation(result), _statistics(result)
+    later = (_model, _rivals, _validation, _explanations, _statistics)
+    sections = _people(result), *views, *(section(result) for section in later)
     prose = [" ".join(filter(None, sentences)) for sentences in sections]
     paragraphs, cited = citations.cite(list(filter(None, prose)), result.citations)
     references = sorted(map(citations.reference, cited.values()), key=str.casefold)
@@ -75,6 +78,8 @@ def _people(result: Result) -> Iterator[str]:
     label = _words(result.settings.get("label", "label"))
     if task == "classification":
         yield f"We analysed {counted(cohort['people'], 'person')} ({makeup(cohort)}){visits}{origin}."
+        if len(result.classes) == 2:
+            yield f"The positive class was {result.classes[1]}."
     else:
         yield f"We analysed {counted(cohort['people'], 'person')}{visits}{origin}."
         kind = ", a right-censored time to an event" if task == "survival" else ""
@@ -82,7 +87,8 @@ def _people(result: Result) -> Iterator[str]:
     if result.excluded:
         yield f"That was after excluding {counted(len(set(result.excluded)), 'person')}."
     if len(result.covariates.columns):
-        yield f"As covariates we used {listed(map(_words, result.covariates), 40)}."
+        covariates = listed(map(_words, result.covariates), 40)
+        yield f"As covariates, for comparison with the model and to define subgroups, we used {covariates}."
 
 
 def _view(result: Result, name: str) -> Iterator[str]:
@@ -97,7 +103,7 @@ def _view(result: Result, name: str) -> Iterator[str]:
     yield f'The input "{name}" was {forms[shape.kind]}.'
     columns = dict.fromkeys(_words(feature.partition("=")[0]) for feature in shape.names)
     if shape.kind is Kind.VECTOR and 0 < len(columns) <= NAMED_FEATURES:
-        yield f"It held {listed(columns, NAMED_FEATURES)}."
+        yield f"It was made from {listed(columns, NAMED_FEATURES)}."
     if shape.kind is not Kind.VOLUME:
         yield from _atlas(result, name)
     yield result.methods.get(name, "")
@@ -165,9 +171,9 @@ def _rivals(result: Result) -> Iterator[str]:
         fits = [f"to {_quoted(views)} together" if len(views) > 1 else f"to {_quoted(views)}" for views in sets]
         if sets != [("covariates",)] and len(result.views) > 1:
             yield f"It was fitted {listed(fits)}."
-    ablations = sum(row.role == "ablation" for row in tested)
+    ablations = [_words(row.name) for row in tested if row.role == "ablation"]
     if ablations:
-        yield f"We also scored {counted(ablations, 'ablation')} of the model."
+        yield f"We also scored {counted(len(ablations), 'ablation')} of the model: {_quoted(ablations)}."
     if result.metrics["added_value"]:
         yield "To measure added value, the inputs with the covariates were compared with the covariates alone."
 
@@ -200,6 +206,24 @@ def _validation(result: Result) -> Iterator[str]:
     elif result.classes:
         yield "The predicted class was the one most probable relative to its share of the training people."
     yield "No fitted step saw the test people."
+
+
+def _explanations(result: Result) -> Iterator[str]:
+    if not any(insight.effects for insight in result.insights):
+        return
+    score = score_words(result.task, result.classes, _words(result.settings.get("label", "label")))["score"]
+    yield (
+        f"To explain the model, we multiplied the gradient of the {score} by each input's distance from its training "
+        "mean. An input's effect was the mean absolute value of that product in the test visits."
+    )
+    if result.predictions.groupby(["model", "repeat", "fold"]).size().max() > EXPLAINED_VISITS:
+        yield f"A random sample of at most {EXPLAINED_VISITS} visits in each fold was used."
+    if len(result.classes) > 2:
+        yield "Each class was set against the geometric mean of the others, and the classes' effects were averaged."
+    if any(result.views[view].kind is Kind.MATRIX for view in result.rows[0].scored_on if view in result.views):
+        yield "A region of a connectome was credited with half of the effect of each of its edges."
+    if len(result.insights) > 1:
+        yield "Effects were averaged over folds, and given a direction only where all folds agreed."
 
 
 def _statistics(result: Result) -> Iterator[str]:

@@ -17,6 +17,8 @@ CARDS = 100
 """Visits that are shown in full."""
 LINES = 2000
 """Visits that are listed."""
+UNBROKEN_LETTERS = 24
+"""An id up to this long is not wrapped at its hyphens."""
 VALIDATED = {
     "classification": {"sensitivity": "a sensitivity", "specificity": "a specificity", "auc": "an AUC"},
     "regression": {"mae": "a mean absolute error", "coverage": "an interval coverage"},
@@ -75,12 +77,12 @@ def _validated(scoring: Scoring, predicted: Any) -> Iterator[Markup]:
             "The bundle holds no figures from a cross-validation, so this page cannot say how often it errs."
         )
         return
-    if internal.get("outcome") in ("chance", "undecided"):
+    if internal["outcome"] in ("chance", "undecided"):
         yield pages.note("The model was not shown to beat chance, so its predictions may be noise.", "flag")
     measures, scope = internal["measures"], ""
     if len(scoring.classes) == 2:
         scope = f" for {scoring.classes[1]}"
-    elif predicted in (internal.get("by_class") or ()):
+    elif predicted in (internal["by_class"] or ()):
         own = internal["by_class"][predicted]
         measures, scope = {**own, "auc": own["pooled_auc"]}, f" for {predicted} against the other classes"
     elif scoring.classes:
@@ -152,7 +154,8 @@ def _listing(scoring: Scoring, rows: list[Any], order: list[int]) -> Markup:
     lines, places, labelled = [], _places(scoring), any(map(_label, rows))
     for position, number in enumerate(order[:LINES]):
         row = rows[number]
-        who = Cell(_who(row), look="text name", link=f"#visit-{number}" if position < CARDS else "")
+        look = "text name" if len(_who(row)) <= UNBROKEN_LETTERS else "text"
+        who = Cell(_who(row), look=look, link=f"#visit-{number}" if position < CARDS else "")
         call = _call(scoring, number, row, places)
         remarks = list(scoring.flags[number])
         if patient.too_close(scoring, row):

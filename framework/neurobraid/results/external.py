@@ -25,6 +25,7 @@ def external_result(
     sites: Sequence[str] | None = None,
     covariates: pd.DataFrame | None = None,
     present: pd.DataFrame | None = None,
+    features: Mapping[str, pd.DataFrame] | None = None,
     rows: Sequence[Row] | None = None,
     hazards: Mapping[str, tuple[np.ndarray, np.ndarray]] | None = None,
 ) -> Result | None:
@@ -41,6 +42,7 @@ def external_result(
         sites: For each visit, its site.
         covariates: For each visit, the cells that define subgroups.
         present: For each visit, whether it has each view.
+        features: For each vector view, the visits' values as they were read.
         rows: The models, with the bundle's own first. They are needed only for baselines.
         hazards: For each survival model, times and its baseline's cumulative hazard.
     """
@@ -69,6 +71,7 @@ def external_result(
         outcome=outcome,
         covariates=of_kept(covariates),
         present=of_kept(present),
+        features={view: of_kept(table) for view, table in (features or {}).items()},
         hazards={(name, 0, FOLD): hazard for name, hazard in (hazards or {}).items()},
         internal=internal,
         settings={"label": label},

@@ -5,6 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+EXPLAINED_VISITS = 500
+"""Of a larger test fold, a random sample of this size is explained."""
+
 
 @dataclass(frozen=True)
 class Row:

@@ -5,16 +5,17 @@ from typing import Any
 import torch
 
 from neurobraid.data.dataset import Dataset
+from neurobraid.results.records import EXPLAINED_VISITS
 from neurobraid.training.attribution import attribute
 from neurobraid.training.estimator import Estimator
 from neurobraid.training.inspection import inspect
 
-EXPLAINED_VISITS = 500
-
 
 def insight_of(estimator: Estimator, test: Dataset) -> dict[str, Any]:
     """The fields of an ``Insight``, as tensors and plain values."""
-    device, contrasts, shown = estimator.torch_device, test.outcome.contrasts(), slice(EXPLAINED_VISITS)
+    device, contrasts = estimator.torch_device, test.outcome.contrasts()
+    # At random, as a cohort table is often sorted by class or by site.
+    shown = torch.randperm(len(test), generator=torch.Generator().manual_seed(0))[:EXPLAINED_VISITS].sort().values
     contrasts = contrasts[1:] if len(contrasts) == 2 else contrasts  # Of two classes, each is the other's mirror.
     prepared = estimator.prepared(test)[shown]
     effects: dict[str, Any] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import ChainMap, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from torch import Tensor
 from neurobraid.cohort.table import Cohort
 from neurobraid.contracts import Kind, Plugin, mean_of
 from neurobraid.contracts.component import made
+from neurobraid.data.dataset import Dataset
 from neurobraid.data.loading import Readings
 from neurobraid.data.views import AUXILIARY, View
 from neurobraid.imaging.methods import CITATIONS, registration_methods
@@ -139,7 +140,7 @@ def _result(study: Study, predictions: pd.DataFrame, **fields: Any) -> Result:
         covariates=column_table(cohort, config.covariates),
         confounds=column_table(cohort, config.confounds),
         present=pd.DataFrame({name: dataset.present[name].numpy() for name in views}),
-        features={name: _features(study, name) for name in views if dataset.shapes[name].kind is Kind.VECTOR},
+        features=feature_tables(dataset, views),
         views={name: dataset.shapes[name] for name in views},
         scans=scans_of(cohort, study.readings),
         excluded=config.exclude,
@@ -154,10 +155,14 @@ def _own_views(study: Study) -> dict[str, View]:
     return {name: view for name, view in study.views.items() if name not in AUXILIARY}
 
 
-def _features(study: Study, view: str) -> pd.DataFrame:
-    dataset = study.dataset
-    values = dataset.inputs[view][torch.arange(len(dataset))].where(dataset.present[view][:, None], torch.nan)
-    return pd.DataFrame(values.numpy(), columns=dataset.shapes[view].names or None)
+def feature_tables(dataset: Dataset, views: Iterable[str]) -> dict[str, pd.DataFrame]:
+    """The values of those views that are vectors, with a row for each visit and NaN where one is missing."""
+    tables = {}
+    for view in views:
+        if dataset.shapes[view].kind is Kind.VECTOR:
+            values = dataset.inputs[view][torch.arange(len(dataset))].where(dataset.present[view][:, None], torch.nan)
+            tables[view] = pd.DataFrame(values.numpy(), columns=dataset.shapes[view].names or None)
+    return tables
 
 
 def _view_methods(study: Study, view: View) -> str:

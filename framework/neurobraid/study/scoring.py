@@ -22,7 +22,7 @@ from neurobraid.results.wording import counted
 from neurobraid.study.bundling import known_atlases
 from neurobraid.study.folder import RunFolder
 from neurobraid.study.new_visits import NewVisits
-from neurobraid.study.results import column_table
+from neurobraid.study.results import column_table, feature_tables
 from neurobraid.tables import write_csv
 from neurobraid.training.attribution import attribute, explained_scores
 
@@ -191,6 +191,7 @@ def _validation(new: NewVisits) -> Any:
         sites=new.sites,
         covariates=column_table(new.cohort, list(filter(new.cohort.table.has, covariates))),
         present=pd.DataFrame({view: dataset.present[view].numpy() for view in new.scored_on}),
+        features=feature_tables(dataset, new.scored_on),
         rows=rows,
         hazards={key: (found[0].numpy(), found[1].numpy()) for key, found in hazards.items() if found},
     )

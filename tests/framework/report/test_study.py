@@ -187,6 +187,13 @@ def test_the_methods_cite_their_sources_and_hold_no_code_name_log_line_or_folder
     assert not re.search(r"\bann\b", listed)
 
 
+def test_the_methods_define_the_effects_only_where_there_are_some(tmp_path):
+    assert "gradient" not in section(methods, study(), tmp_path)
+    text = section(methods, study(task="survival", views={"clinical": VIEWS["clinical"]}), tmp_path)
+    assert "gradient of the log hazard" in text
+    assert "connectome" not in text
+
+
 def test_an_atlas_that_no_scan_met_is_not_in_the_methods(tmp_path):
     assert "Schaefer" not in section(methods, replace(study(), settings={"atlas": "schaefer400"}), tmp_path)
 
