@@ -67,7 +67,7 @@ def card(scoring: Scoring, number: int, row: Mapping[str, Any]) -> list[Markup]:
     words = score_words(scoring.task, toward, scoring.label)
     if len(scoring.classes) > 2:
         words["score"] = f"log ratio of {toward[-1]} to the other classes"
-        words["defined"] = "That is its probability over the geometric mean of theirs. "
+        words["defined"] = "The ratio is its probability over the geometric mean of theirs. "
     elif toward:
         words["score"] += f" of {toward[-1]}"
     inputs = [one for view in scoring.views for one in _inputs(scoring, case, view)]

@@ -80,7 +80,7 @@ def _inference(metrics: Metrics) -> Iterator[str]:
         )
     tested = [one for one in metrics["comparisons"].values() if one["p"] is not None]
     if tested:
-        yield "Models were compared by paired t-tests on that basis, with Holm's adjustment [@holm1979]."
+        yield "Models were compared by paired t-tests on each person's influence, with Holm's adjustment [@holm1979]."
     if any(one["people"] < metrics["tested"]["people"] for one in tested):
         yield "Where people lacked a baseline's input, the comparison was made among those who had it."
     if metrics["validation"] == "internal":
