@@ -5,6 +5,7 @@ another format. A row of a table or of regional values is known by short hashes 
 """
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from math import ceil, log2
 
@@ -20,6 +21,9 @@ from neurobraid.training.estimator import Estimator
 
 SPARE_BITS = 20
 """A new row matches one of the training rows' hashes by chance once in 2 ** 20."""
+HIDDEN_BITS = 6
+"""A row is hashed only if it holds this much more than its hash, so guessing gives 64 false rows for a true one."""
+ID_BITS, VALUE_CODES = 48, 4
 SAME_WITHIN_BITS = 6
 """Of a sketch's 128. A copy that differs by rounding changes one or two."""
 SAME_PICTURE_WITHIN_BITS = 10
@@ -70,33 +74,44 @@ def _strangers_differ(codes: torch.Tensor, people: torch.Tensor, least: int) -> 
 
 
 def row_marks(
-    estimator: Estimator,
-    dataset: Dataset,
-    readings: Readings,
-    subjects: Sequence[str],
-    salt: str,
-    bits: int | None = None,
+    estimator: Estimator, dataset: Dataset, readings: Readings, subjects: Sequence[str], salt: str
 ) -> list[str]:
-    """Short hashes of each training row with its id, and without it too where the values alone tell people apart."""
-    views = estimator.scored_on(dataset)
-    texts = _row_texts(dataset, views, readings)
-    marks = {f"{subject}:{text}" for subject, text in zip(subjects, texts, strict=True) if text}
-    if marks and _tell_people_apart(dataset, views) and len(set(texts)) > 0.98 * len(set(subjects)):
-        marks.update(filter(None, texts))
+    """Hashes of the training rows, each of which holds less information than its row, so that none can be recovered.
+
+    A row that holds too little for a hash of its own is known by its id's hash, and two bits of its values'.
+    """
+    views, count = estimator.scored_on(dataset), len(dataset)
+    bits = ceil(log2(count)) + SPARE_BITS
+    texts, marks = _row_texts(dataset, views, readings), set[str]()
+    tables = [dataset.inputs[name][torch.arange(count)] for name in views if dataset.views[name].reads_cells]
+    if tables and _information(torch.cat(tables, 1)) >= bits + HIDDEN_BITS:
+        owners = Counter(text for _, text in set(zip(subjects, texts, strict=True)))
+        sparse = torch.cat(tables, 1).isnan().float().mean(1) > 0.5
+        marks = {text for text, few in zip(texts, sparse, strict=True) if text and not few and owners[text] == 1}
+    by_id = {
+        _with_id(salt, subject, text)
+        for subject, text in zip(subjects, texts, strict=True)
+        if text and text not in marks
+    }
     for name, rows, steps in _coarse_rows(estimator, dataset):
-        if _strangers_differ(steps, dataset.people[rows], STRANGERS_COLUMNS):
+        if _information(steps) >= bits + HIDDEN_BITS and _strangers_differ(
+            steps, dataset.people[rows], STRANGERS_COLUMNS
+        ):
             marks.update(f"{name}{row}" for row in steps.tolist() if np.count_nonzero(row) >= STRANGERS_COLUMNS)
-    return sorted({salted(salt, mark, bits or ceil(log2(len(marks))) + SPARE_BITS) for mark in marks})
+    return sorted(by_id.union(salted(salt, mark, bits) for mark in marks))
 
 
-def _tell_people_apart(dataset: Dataset, views: Sequence[str]) -> bool:
-    """Whether a stranger would hardly ever have a training row's very values, if the columns were independent."""
-    count, chance = len(dataset), 1.0
-    for name in (name for name in views if dataset.views[name].reads_cells):
-        for column in dataset.inputs[name][torch.arange(count)].nan_to_num(torch.inf).T:
-            sizes = column.unique(return_counts=True)[1]
-            chance *= max(2, int((sizes * (sizes - 1)).sum())) / (count * (count - 1))
-    return count * chance < 1e-3
+def _with_id(salt: str, subject: str, text: str) -> str:
+    return f"{salted(salt, subject, ID_BITS)}:{int(salted(salt, f'{subject}:{text}'), 16) % VALUE_CODES}"
+
+
+def _information(table: torch.Tensor) -> float:
+    """In bits, from the chance that two people share each column's value, as if the columns were independent."""
+    pairs, bits = len(table) * (len(table) - 1), 0.0
+    for column in table.double().nan_to_num(torch.inf).T if pairs else ():
+        sizes = column.unique(return_counts=True)[1]
+        bits -= log2(max(2, int((sizes * (sizes - 1)).sum())) / pairs)
+    return bits
 
 
 def seen_rows(
@@ -108,16 +123,28 @@ def seen_rows(
     salt: str,
 ) -> np.ndarray:
     """(N,) booleans. Matches count only if there are more than chance gives."""
-    if not stored:
-        return np.zeros(len(dataset), dtype=bool)
-    known, bits = set(stored), 4 * len(stored[0])
+    seen, known = np.zeros(len(dataset), dtype=bool), set(stored)
+    if not known:
+        return seen
     texts = _row_texts(dataset, estimator.scored_on(dataset), readings)
-    marks = [[text, f"{subject}:{text}"] if text else [] for subject, text in zip(subjects, texts, strict=True)]
+    marks = [[text] if text else [] for text in texts]
     for name, rows, steps in _coarse_rows(estimator, dataset):
         for visit, row in zip(rows.tolist(), steps.tolist(), strict=True):
             marks[visit].append(f"{name}{row}")
-    matches = np.array([any(salted(salt, mark, bits) in known for mark in each) for each in marks])
-    return matches & (binom.sf(matches.sum() - 1, sum(map(len, marks)), len(known) / 2**bits) < 1e-3)
+    for digits, count in Counter(len(mark) for mark in known if ":" not in mark).items():
+        matches = np.array([any(salted(salt, mark, 4 * digits) in known for mark in each) for each in marks])
+        seen |= matches & _beyond_chance(matches.sum(), sum(map(len, marks)), count / 16**digits)
+
+    by_id = [_with_id(salt, subject, text) for subject, text in zip(subjects, texts, strict=True)]
+    matches, ids = np.array([mark in known for mark in by_id]), Counter(mark.partition(":")[0] for mark in known)
+    chances = [ids[mark.partition(":")[0]] / VALUE_CODES for mark in by_id if ids[mark.partition(":")[0]]]
+    if chances and _beyond_chance(matches.sum(), len(chances), float(np.mean(chances))):
+        seen |= matches
+    return seen
+
+
+def _beyond_chance(matches: int, trials: int, chance: float) -> bool:
+    return bool(binom.sf(matches - 1, trials, chance) < 1e-3)
 
 
 def _signs(estimator: Estimator, dataset: Dataset) -> Iterator[tuple[str, torch.Tensor, torch.Tensor]]:

@@ -55,8 +55,7 @@ def adapted(new: NewVisits) -> Bundle:
 
     measured = [name for name, steps in estimator.parts.preprocessing.steps.items() if steps.local is not None]
     marks = recognition.scan_marks(new.readings, len(cohort), manifest.salt)
-    bits = 4 * len(manifest.seen_rows[0]) if manifest.seen_rows else None
-    rows = recognition.row_marks(estimator, dataset, new.readings, cohort.subjects, manifest.salt, bits)
+    rows = recognition.row_marks(estimator, dataset, new.readings, cohort.subjects, manifest.salt)
     changes = {
         "adjustment": estimator.adjustment,
         "adapted_on": people,

@@ -10,6 +10,8 @@ from scipy.ndimage import gaussian_filter
 from tests.cohorts import MATRIX, RIDGE, connectomes, features, saved
 
 from neurobraid import InputError, Study
+from neurobraid.study.config import ScoringConfig
+from neurobraid.study.new_visits import NewVisits
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -51,7 +53,7 @@ def test_a_tables_own_training_rows_are_no_external_validation(tmp_path):
     assert people_tested(predictor, pd.concat([renamed, new]), tmp_path / "mixed") == 20
 
 
-def test_strangers_with_a_training_rows_few_coarse_values_are_people_tested(tmp_path):
+def test_strangers_with_a_training_rows_few_coarse_values_are_tested(tmp_path):
     (table, views), (new, _) = features(count=2), features(20, seed=1, count=2)
     predictor = Study(table.round(), views=views, **RIDGE).fit()
     assert people_tested(predictor, pd.concat([table.round(), new.round()]), tmp_path) == 20
@@ -99,3 +101,17 @@ def test_a_pictures_jpeg_is_a_copy(tmp_path):
     with pytest.raises(InputError, match="very same scan") as raised:
         Study(table, views={"image": {"modality": "image", "size": 64}}, **RIDGE).fit()
     assert len(raised.value.lines) == 20
+
+
+def test_a_row_of_few_values_cannot_be_found_by_guessing(tmp_path):
+    table, views = features(count=2)
+    table[["x0", "x1"]] = (3 * table[["x0", "x1"]]).round()
+    predictor = Study(table, views=views, **RIDGE).fit()
+    guesses = pd.DataFrame(
+        [(x0, x1) for x0 in range(-9, 13) for x1 in range(-9, 10)], columns=["x0", "x1"], dtype=float
+    )
+    new = NewVisits(
+        predictor.bundle, ScoringConfig(cohort=pd.concat([table, guesses.assign(subject="s0-0")])), tmp_path
+    )
+    assert new.seen[:60].all()
+    assert new.seen[60:].sum() > len(guesses) / 8
