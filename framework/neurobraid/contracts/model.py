@@ -115,6 +115,10 @@ class Model(Plugin):
         """The model that a permutation test refits hundreds of times, such as its closed-form part."""
         return self
 
+    def for_confounds(self) -> Model:
+        """The model that a study with ``confounds`` trains. Leave out parts that could read them off the residuals."""
+        return self
+
     def augmentation(self, shape: Shape) -> Callable[[Tensor], Tensor] | None:
         """A new random MONAI transform of one visit's view, for a view that gives no ``augment`` of its own."""
         return None
