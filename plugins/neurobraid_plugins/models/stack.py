@@ -16,6 +16,8 @@ from neurobraid_plugins.models.multi_view import MultiViewNetwork
 
 NETWORK = "neural network"
 NETWORK_PRIOR = 0.2
+CLEAR_SHORTFALL = 6.0
+"""A network whose held-out log-likelihood is this far below the path's has half of that prior share."""
 ENOUGH_HELD_OUT = 60
 """People. Until the network has held-out scores for this many, it is trained for a further inner fold."""
 MOST_INNER_FOLDS = 3
@@ -149,7 +151,9 @@ class Stack(Network):
         spreads = centred.flatten(1).norm(dim=1)
         gain = float(spreads[0] / spreads[1]) if spreads[1] > 1e-9 else 0.0
         centred[1] *= gain
-        prior = torch.tensor([1 - NETWORK_PRIOR, NETWORK_PRIOR], dtype=torch.float64)
+        path_evidence, network_evidence = sample.judge(centred)[0]
+        trust = ((network_evidence - path_evidence + CLEAR_SHORTFALL) / 2).sigmoid().clamp_min(1e-3)
+        prior = torch.stack([1 - NETWORK_PRIOR * trust, NETWORK_PRIOR * trust])
         weights = stacking_weights(centred / outputs, sample, prior)
         share = self._member["weight"] = float(weights[1] / weights.sum()) if gain else 0.0
         self.path_weight.fill_(1 - share)

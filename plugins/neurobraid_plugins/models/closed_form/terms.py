@@ -100,9 +100,10 @@ class Term(Fitted):
         if not _enough_people(fold, self.source):
             return []
         problem = self._problem(fold)
+        teachers = tuple((teacher, fold.origins.get(teacher.keys[0])) for teacher in self.teachers)
         members = []
         for method, prior in self.methods.items():
-            key = (method, self.title, problem.key, self.teachers, self.balanced)
+            key = (method, self.title, problem.key, teachers, self.balanced)
             solution = fold.once(key, lambda method=method: self._solve(method, problem))  # type: ignore[misc]
             if solution is not None:
                 members.append(Member(method, prior * solution.trust, solution, problem.sample.rows))
