@@ -83,6 +83,9 @@ class FoldRunner:
         own = self.estimators[0]
         if estimator.plugin != own.plugin or not chosen:
             return estimator
+        if estimator.name in own.model.ablations():  # The chosen model may have no such part to leave out.
+            parts = search.with_settings(own.model, chosen).ablations()
+            return replace(estimator, model=parts.get(estimator.name, estimator.model))
         theirs, ours = (each.describe()["model"] for each in (estimator, own))
         shared = {key: value for key, value in chosen.items() if theirs[key] == ours[key]}
         return replace(estimator, model=search.with_settings(estimator.model, shared))
