@@ -169,6 +169,11 @@ class Study:
                 problems.add(
                     f'view "{name}": a training fold has it for {fewest} people, too few to learn. Take it out.'
                 )
+            elif (people := len(set(cohort.people[present]))) < FEWEST_AVERAGED:
+                problems.add(
+                    f'view "{name}": only {people} people have it, so the averages in a bundle would give their values '
+                    f"away. It needs {FEWEST_AVERAGED}. Take it out."
+                )
         if self.start is not None:
             self._start_from(self.start)
         problems.raise_if_any()
