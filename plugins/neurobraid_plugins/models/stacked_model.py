@@ -131,6 +131,11 @@ class StackedModel(ImageSettings):
     def for_permutations(self) -> Model:
         return self.model_copy(update={"use_network": False, "refitting": False}) if self.linear_path else self
 
+    def for_confounds(self) -> Model:
+        """Nonlinear members find a confound again in the shape of the residuals. The user may still ask for them."""
+        unset = {"nonlinear", "interaction"} - self.model_fields_set
+        return self.model_copy(update=dict.fromkeys(unset, False))
+
     @classmethod
     def migrate(
         cls, settings: dict[str, Any], state: dict[str, Any], version: int

@@ -125,7 +125,7 @@ def test_repeated_visits_do_not_turn_noise_into_an_interaction():
 
 def test_the_network_counts_and_its_ablation_trains_nothing(monkeypatch):
     labels = np.arange(140) % 2
-    visits = visits_of({"x": noisy(np.random.default_rng(0), 8, (slice(0, 4), labels))}, labels)
+    visits = visits_of({"x": noisy(np.random.default_rng(0), 16, (slice(0, 8), 0.4 * labels))}, labels)
     known, new, estimator = visits[:60], visits[60:], estimator_of("mx_arm", visits)
     alone = estimator_of("mx_arm", visits, linear_path=False).fit(visits[:60])
     members = panels_of(estimator.fit(known), known).members
@@ -136,6 +136,11 @@ def test_the_network_counts_and_its_ablation_trains_nothing(monkeypatch):
     torch.testing.assert_close(ablation.logits(new), alone.logits(new))
     assert 0.1 < members["neural network"]["weight"] < 0.6
     assert sum(member["weight"] for member in members.values()) == pytest.approx(1)
+
+
+def test_with_confounds_the_nonlinear_members_are_off_unless_asked_for():
+    assert not MxArm().for_confounds().nonlinear
+    assert MxArm(nonlinear=True).for_confounds().nonlinear
 
 
 def test_permutations_decompose_nothing_again(monkeypatch):
