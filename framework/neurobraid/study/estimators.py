@@ -79,6 +79,7 @@ def read_estimators(config: StudyConfig, problems: Problems, start: Estimator | 
                 raise InputError(f'"init_from": it holds the model {start.plugin}. Give a {plugin} bundle.')
             settings = {key: getattr(start.model, key) for key in start.model.architecture} | settings
         model = installed().create(Model, plugin, settings)
+        model = model.for_confounds() if config.confounds else model
         if not model.shareable or model.on_covariates:
             raise InputError(f'"model" is "{plugin}", which cannot go into a bundle. List it under "baselines".')
     with problems.collecting():
@@ -108,6 +109,11 @@ def read_estimators(config: StudyConfig, problems: Problems, start: Estimator | 
         if config.task not in estimator.model.tasks:
             supported = " and ".join(sorted(estimator.model.tasks))
             problems.add(f'{row.role} "{row.name}" supports {supported}, but not {config.task}. Use another model.')
+    used = {name: loss for estimator, _ in entries for name, (_, loss) in estimator.losses.items()}
+    for name, loss in used.items():
+        if config.task not in loss.tasks:
+            supported = " and ".join(sorted(loss.tasks))
+            problems.add(f'the loss "{name}" supports {supported}, but not {config.task}. Set its weight to 0.')
     return entries
 
 

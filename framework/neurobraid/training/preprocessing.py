@@ -11,9 +11,12 @@ from neurobraid.contracts import Kind, Rows, Shape, chunk_rows, select
 from neurobraid.data.dataset import Dataset, view_of
 from neurobraid.data.storage import zeros
 from neurobraid.data.views import CONFOUNDS, COVARIATES, PRESERVED, View
-from neurobraid.training.confounds import Trend
+from neurobraid.training.confounds import Trend, evened
 from neurobraid.training.harmonisation import ComBat
 from neurobraid.training.steps import Standardise, Typical
+
+ROUNDING_ERROR = 1e-3
+"""In standard deviations of a feature."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class _Steps(nn.Module):
         return values if gaps is None else values.masked_fill(gaps, 0)
 
     def fit(self, dataset: Dataset) -> Rows:
-        """Returns the dataset's transformed values."""
+        """Returns the dataset's values to train on."""
         values, rows = dataset.inputs[self.source(dataset.inputs)], dataset.present[view_of(self.key)].nonzero()[:, 0]
         nuisances, sites = _nuisances(dataset), dataset.sites
         gaps = values[torch.arange(len(dataset))].isnan() if self.standardise and self.confounds else None
@@ -90,13 +93,25 @@ class _Steps(nn.Module):
                 residuals = changed(values, lambda chunk, part: chunk - trend(nuisances[PRESERVED][part]))
             self.combat.fit(select(residuals, rows), sites[rows], dataset.people[rows])
             values = changed(values, lambda chunk, part: self._harmonised(chunk, sites[part], _at(nuisances, part)))
-        if self.confounds is not None:
-            self.confounds.fit(select(values, rows), nuisances[CONFOUNDS][rows], gaps=_rows(gaps, rows))
-            values = changed(
-                values, lambda chunk, part: self._deconfounded(chunk, _at(nuisances, part), _rows(gaps, part))
-            )
-        self.typical.fit(select(values, rows))
-        return values
+        if self.confounds is None:
+            self.typical.fit(select(values, rows))
+            return values
+        self.confounds.fit(select(values, rows), nuisances[CONFOUNDS][rows], gaps=_rows(gaps, rows))
+        residuals = changed(
+            values, lambda chunk, part: self._deconfounded(chunk, _at(nuisances, part), _rows(gaps, part))
+        )
+        if self.standardise is None or gaps is None:
+            self.typical.fit(select(residuals, rows))
+            return residuals
+
+        everyone = torch.arange(len(dataset))
+        features, left = values[everyone], residuals[everyone]
+        # Of a feature that is itself a confound only rounding error is left, which a model could scale up again.
+        explained = left.abs().amax(0) < ROUNDING_ERROR
+        self.standardise.gain[explained], self.confounds.slopes[:, explained], left[:, explained] = 0, 0, 0
+        self.typical.fit(select(left, rows))
+        gaps[~dataset.present[view_of(self.key)]] = True
+        return evened(features, left, nuisances[CONFOUNDS], gaps)
 
     def transform(self, dataset: Dataset) -> Rows:
         values, nuisances = dataset.inputs[self.source(dataset.inputs)], _nuisances(dataset)
