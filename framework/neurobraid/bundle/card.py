@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from neurobraid.bundle.manifest import Manifest
-from neurobraid.data.views import COVARIATES
+from neurobraid.data.views import CONFOUNDS, COVARIATES, PRESERVED
 
 CARD = """# Model card
 
@@ -23,6 +23,10 @@ python -m monai.bundle run --config_file BUNDLE/configs/inference.json --cohort 
 | --- | --- | --- | --- |
 {views}
 
+## What it gives
+
+{outputs}
+
 ## Performance
 
 {performance}
@@ -31,6 +35,12 @@ python -m monai.bundle run --config_file BUNDLE/configs/inference.json --cohort 
 
 Weights, averages and rounded ranges of the training people, and hashes by which it knows their scans and rows again. It
 holds no subject id, path or patient's own row. A MONAI config is code: run only bundles that you trust."""
+OUTPUTS = {
+    "classification": "`predicted` is the class, and each `p_` column is a class's probability.",
+    "regression": "`predicted` is the number, and `low` and `high` bound its 90% interval.",
+    "survival": "`predicted` is the log of the hazard, relative to an average training person. `survival.csv` holds "
+    "each patient's survival curve, in the unit of the training times.",
+}
 
 
 def model_card(manifest: Manifest) -> str:
@@ -40,6 +50,7 @@ def model_card(manifest: Manifest) -> str:
         needs=_plain(", ".join(sorted({f"{need.distribution} {need.release}" for need in manifest.requires}))),
         subject=_plain(manifest.columns["subject"]),
         views="\n".join(_view_rows(manifest)),
+        outputs=" ".join(_outputs(manifest)),
         performance="\n\n".join(_performance(manifest)),
     )
 
@@ -71,6 +82,22 @@ def _view_rows(manifest: Manifest) -> Iterator[str]:
             columns = [*spec["columns"], *filter(None, [spec.get("anatomy")])]
             cells = (name, ", ".join([spec["modality"], *builder, *traits]), ", ".join(columns), size)
             yield f"| {' | '.join(map(_plain, cells))} |"
+
+
+def _outputs(manifest: Manifest) -> Iterator[str]:
+    def columns(view: str) -> str:
+        return _plain(", ".join(manifest.views[view]["columns"]))
+
+    yield OUTPUTS[manifest.task]
+    for measure, wanted in (manifest.outcome.get("operating_point") or {}).items():
+        yield f"The threshold aims at a {measure} of {wanted:g}."
+    if manifest.outcome.get("correct_gap"):
+        yield "Where the true value is given, `gap` is predicted less true, without its trend over the true value."
+    if manifest.adjustment.sites:
+        kept = f", which keeps the effect of {columns(PRESERVED)}" if manifest.adjustment.preserve else ""
+        yield f"The training sites were harmonised by ComBat{kept}."
+    if manifest.adjustment.confounds:
+        yield f"The effect of {columns(CONFOUNDS)} is removed from every view first, so each patient needs a value."
 
 
 def _performance(manifest: Manifest) -> Iterator[str]:

@@ -35,10 +35,17 @@ class Survival(Outcome):
     @classmethod
     def read(cls, cells: Mapping[str, Sequence[str]], where: Where, options: Mapping[str, Any]) -> Self:
         outcome = cls()
-        if (events := int(outcome.encode(cells, where)[:, 1].sum())) < FEWEST_EVENTS:
+        times, seen = outcome.encode(cells, where).T
+        events = int(seen.sum())
+        if events < FEWEST_EVENTS:
             raise InputError(
                 f"{where(-1, 'event')}: there are too few events: {events}, where a model needs {FEWEST_EVENTS}. "
                 "Check that 1 marks the event, and 0 the end of follow-up."
+            )
+        if len(times[seen > 0].unique()) < 2:
+            raise InputError(
+                f"{where(-1, 'label')}: every event has the time {float(times[seen > 0][0]):g}. "
+                'Set "label" to the column of times, or for a yes or a no, set "task: classification".'
             )
         return outcome
 

@@ -82,7 +82,8 @@ def settle_cells(config: StudyConfig, cohort: Cohort, views: dict[str, View]) ->
     codes: dict[str, list[str]] = {}
     with cohort.problems.collecting():
         labels = set(cohort.cells(config.label)) if cohort.table.has(config.label) else set()
-        if labels and (config.missing is not None or len(labels) > FEW_VALUES):
+        negative_time = config.task == "survival" and any(label.startswith("-") for label in labels)  # Refused later.
+        if labels and (config.missing is not None or (len(labels) > FEW_VALUES and not negative_time)):
             columns.append(config.label)
         codes = gap_codes(cohort.table, dict.fromkeys(columns), config.missing, rows=cohort.rows)
         cohort.blank(codes)
@@ -130,7 +131,8 @@ def read_outcome(config: StudyConfig, cohort: Cohort) -> tuple[Outcome, Tensor] 
 
     with cohort.problems.collecting():
         outcome = kind.read(cells, where, {key: getattr(config, key) for key in kind.options})
-        _refuse_label_as_confound(config, cohort, cells["label"])
+        for role, values in cells.items():
+            _refuse_outcome_as_confound(config, cohort, role, values)
         return outcome, outcome.encode(cells, where)
     return None
 
@@ -164,15 +166,15 @@ def _refuse_unknown(config: StudyConfig, cohort: Cohort, labels: Sequence[str]) 
     return bool(unknown)
 
 
-def _refuse_label_as_confound(config: StudyConfig, cohort: Cohort, labels: Sequence[str]) -> None:
+def _refuse_outcome_as_confound(config: StudyConfig, cohort: Cohort, role: str, cells: Sequence[str]) -> None:
     for column in filter(cohort.table.has, [*config.confounds, *config.preserve]):
-        table = pd.DataFrame({"label": labels, "other": cohort.values(column)})
+        table = pd.DataFrame({role: cells, "other": cohort.values(column)})
         numbers = table.apply(pd.to_numeric, errors="coerce")
         kinds = table.nunique()
         renamed = len(table.drop_duplicates()) == kinds.max() == kinds.min() <= len(table) / 4
         rescaled = numbers.notna().all(axis=None) and kinds.min() > 1 and abs(np.corrcoef(numbers.T)[0, 1]) > 0.999
-        if (renamed or rescaled) and casefold(column) != casefold(config.label):
-            raise InputError(f'the confound "{column}" is the label under another name. Take that column out.')
+        if (renamed or rescaled) and casefold(column) != casefold(getattr(config, role)):
+            raise InputError(f'the confound "{column}" is the {role} under another name. Take that column out.')
 
 
 def read_folds(cohort: Cohort, column: str) -> list[str] | None:

@@ -9,7 +9,9 @@ from tests.running import read
 
 import neurobraid
 from neurobraid import InputError, Study
+from neurobraid.contracts import Loss
 from neurobraid.study.permutations import shuffles
+from neurobraid_plugins.losses.classification import CrossEntropy
 
 TASKS = {"classification": {}, "regression": {"task": "regression"}, "survival": {"task": "survival", "event": "seen"}}
 
@@ -46,6 +48,7 @@ def test_changing_a_test_folds_outcomes_changes_none_of_its_predictions(task):
 def test_a_regression_bundle_gives_intervals_that_cover_and_a_gap_without_a_trend(tmp_path):
     (table, settings), (new, _) = cohort("regression", 150), cohort("regression", 600, seed=1)
     Study(table, **RIDGE, **settings, correct_gap=True).run(tmp_path)
+    assert "`gap` is predicted less true" in (tmp_path / "bundle/docs/README.md").read_text()
     assert list(read(tmp_path / "predictions.csv"))[4:] == ["label", "predicted", "low", "high", "gap"]
     scored = neurobraid.load(tmp_path).predict(new, tmp_path / "new")
     assert (scored.predicted - scored.label).abs().mean() == pytest.approx(4 * np.sqrt(2 / np.pi), rel=0.12)
@@ -82,6 +85,30 @@ def test_confounds_take_out_a_signal_that_is_only_age_and_leave_a_true_one():
     assert only_age == pytest.approx(0.5, abs=0.1)
     assert unadjusted > 0.8
     assert true_effect > 0.7
+
+
+def test_a_nonlinear_model_cannot_read_a_confound_off_the_residuals_of_yes_or_no_columns():
+    table, views = aged(0)
+    noise = np.random.default_rng(2).random((len(table), 6)) < 0.3
+    table[[f"x{n}" for n in range(6)]] = noise.astype(int)
+    model = {"name": "cross_view_gat", "use_network": False, "refitting": False, "nonlinear": True}
+    result = Study(table, views=views, confounds=["age"], model=model, baselines=[], folds=3).run()
+    assert result.metrics["models"]["cross_view_gat"]["auc"]["value"] == pytest.approx(0.5, abs=0.12)
+
+
+def test_a_feature_that_is_itself_a_confound_becomes_exactly_zero():
+    table, views = aged(2)
+    predictor = Study(table, views=views, confounds=["x2"], **RIDGE).fit()
+    inputs = predictor.extract(table)
+    residuals = predictor.preprocessing.steps["clinical"](inputs["clinical"], None, inputs)
+    assert residuals.any(0).tolist() == [True, True, False, True, True, True]
+
+
+def test_a_loss_that_knows_only_classes_is_refused_for_a_number(monkeypatch):
+    monkeypatch.setattr(CrossEntropy, "tasks", Loss.tasks)
+    table, settings = cohort("regression")
+    with pytest.raises(InputError, match='the loss "cross_entropy" supports classification, but not regression'):
+        Study(table, **RIDGE, **settings).run()
 
 
 def test_a_bundle_needs_its_confounds_and_takes_their_effect_out():
@@ -174,6 +201,9 @@ def edited(task, column, value, rows=3):
         (cohort("regression"), {"task": "classification"}, '"task: regression"'),
         (edited("regression", "label", "old"), {}, r'row 4 \(s0-3\), column "label": "old" is no number'),
         (edited("survival", "label", -2.5), {}, "row 4.*cannot be negative"),
+        (edited("survival", "label", -1), {}, "row 4.*cannot be negative"),
+        (cohort("survival"), {"label": "seen"}, "every event has the time 1"),
+        (edited("survival", "fold", cohort("survival")[0].seen, slice(None)), {"confounds": ["fold"]}, "is the event"),
         (edited("survival", "seen", 2), {}, 'row 4.*"2" is neither yes nor no'),
         (edited("survival", "seen", 0, slice(4, None)), {}, "too few events"),
         (cohort("survival"), {"event": None}, 'needs "event"'),
