@@ -13,7 +13,7 @@ import neurobraid
 from benchmarks.cohorts import public_data
 
 SEEDS = range(100, 110)
-HEADLINES = ("auc", "mae", "harrell_c")
+HEADLINES = ("auc", "mae", "c_index")
 
 
 def study(title: str, cohort: str, **settings: Any) -> None:
