@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from neurobraid.contracts import Fitted, Fold, Kind, Network, Panels, Rows, Schedule, Shape, Task
 from neurobraid_plugins.losses.reconstruction import Reconstruction
 from neurobraid_plugins.models.autoencoder import Autoencoder, ImageEncoder, ImageSettings, VolumeEncoder
+from neurobraid_plugins.models.closed_form.design import blind_rotation
 from neurobraid_plugins.models.closed_form.features import Flat
 from neurobraid_plugins.models.closed_form.problem import MOST_VISITS, Problem, Source, code_key, texture_key
 
@@ -139,7 +140,7 @@ class _Texture(Fitted):
 
 
 class _MatrixCode(Fitted):
-    """A connectome's leading principal components, with a mean variance of 1."""
+    """A connectome in the space of its leading principal components, with a mean variance of 1."""
 
     axes: Tensor
     size = COMPONENTS
@@ -162,7 +163,8 @@ class _MatrixCode(Fitted):
         points = problem.basis().points
         spread = points[:, :COMPONENTS].square().sum(1).mean().div(COMPONENTS).sqrt()
         self.flat.load_state_dict(problem.design.features.state_dict())
-        self.axes = problem.basis().weights(torch.eye(points.shape[1], COMPONENTS, dtype=points.dtype) / spread).float()
+        axes = problem.basis().weights(torch.eye(points.shape[1], COMPONENTS, dtype=points.dtype))
+        self.axes = (axes @ blind_rotation(axes) / spread.clamp_min(1e-30)).float()
         codes = [self(fold.inputs[self.reads][rows]) for rows in torch.arange(len(present)).split(BATCH)]
         return {code_key(self.view): torch.cat(codes) * present[:, None]}
 

@@ -45,6 +45,17 @@ class Design:
         return 1 / (spreads + 0.1 * spreads.mean()).clamp_min(1e-30)
 
 
+def blind_rotation(axes: Tensor) -> Tensor:
+    """A rotation (K, K) for orthonormal axes (D, K), such that ``axes @ rotation`` depends only on the space they span.
+
+    Among few people with many features, a principal axis is often nearly one unusual person's own row. So a bundle
+    stores them rotated, and of equal lengths.
+    """
+    anywhere = torch.randn(axes.shape, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(axes.T @ anywhere.to(axes.dtype))
+    return left @ right
+
+
 class Basis:
     """A design's principal coordinates. No direction that varies is dropped, so a linear fit on them is exact.
 

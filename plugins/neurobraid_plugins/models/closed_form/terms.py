@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from neurobraid.contracts import Fitted, Fold
+from neurobraid_plugins.models.closed_form.design import blind_rotation
 from neurobraid_plugins.models.closed_form.distillation import solve_distilled
 from neurobraid_plugins.models.closed_form.features import (
     LEADING_COMPONENTS,
@@ -193,17 +194,32 @@ class InteractionTerm(Term):
 
     def __init__(self, source: Source, prior: float, *, deviations: bool) -> None:
         super().__init__(source, Products(deviations), {INTERACTIONS: prior})
+        self._to_components = torch.empty(0, 0)
+        """(K, K): from the stored projections to the standardised components, on which the members are fitted."""
 
     def _problem(self, fold: Fold) -> Problem:
         return Problem(fold, self.source, Flat(self.features.flat.deviations))
 
     def _fit_features(self, problem: Problem) -> None:
         basis = problem.basis()
-        spreads = basis.points.std(0)
+        spreads = basis.points[:, :LEADING_COMPONENTS].std(0)
         self.features.flat.load_state_dict(problem.design.features.state_dict())
-        self.features.axes = basis.weights(torch.diag(1 / spreads)[:, :LEADING_COMPONENTS]).float()
+        axes = basis.weights(torch.eye(basis.points.shape[1], len(spreads), dtype=torch.float64))
+        is_wide = problem.design.width > len(problem.sample.rows)
+        change = blind_rotation(axes) if is_wide else torch.diag(1 / spreads)
+        self.features.axes, self._to_components = (axes @ change).float(), change.inverse() / spreads
         # The components are measured from the mean over people, which differs from that over visits.
         self.features.origin = basis.mean @ self.features.axes
+
+    def keep(self, members: Sequence[Member], shares: Tensor) -> None:
+        """The members' quadratic form, written for the stored projections."""
+        super().keep(members, shares)
+        change = self._to_components
+        later, earlier = torch.tril_indices(*change.shape)
+        form = change.new_zeros(self.weights.shape[1], *change.shape)
+        form[:, later, earlier] = self.weights.T.double()
+        form = change @ form @ change.T
+        self.weights = (form + form.mT.tril(-1))[:, later, earlier].T.float().contiguous()
 
     def _solve(self, method: str, problem: Problem) -> Solution | None:
         if not problem.has_basis or not problem.basis().points.shape[1]:
