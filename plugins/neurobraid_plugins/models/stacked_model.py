@@ -133,7 +133,7 @@ class StackedModel(ImageSettings):
 
     def for_confounds(self) -> Model:
         """Nonlinear members find a confound again in the shape of the residuals. The user may still ask for them."""
-        unset = {"nonlinear", "interaction"} - self.model_fields_set
+        unset = ({"nonlinear", "interaction", "deviations"} & type(self).model_fields.keys()) - self.model_fields_set
         return self.model_copy(update=dict.fromkeys(unset, False))
 
     @classmethod

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.metrics import roc_auc_score
 from tests.cohorts import MATRIX, RIDGE, connectomes, features, own
 from tests.running import read
 
@@ -94,6 +95,21 @@ def test_a_nonlinear_model_cannot_read_a_confound_off_the_residuals_of_yes_or_no
     model = {"name": "cross_view_gat", "use_network": False, "refitting": False, "nonlinear": True}
     result = Study(table, views=views, confounds=["age"], model=model, baselines=[], folds=3).run()
     assert result.metrics["models"]["cross_view_gat"]["auc"]["value"] == pytest.approx(0.5, abs=0.12)
+
+
+def test_mx_arm_cannot_read_a_confound_off_the_spread_of_a_connectome():
+    def scanned(people, seed):
+        random, label = np.random.default_rng(seed), np.arange(people) % 2
+        age, series = 60 + 12 * label + random.normal(0, 7, people), random.normal(size=(people, 10, 80))
+        series[:, :4] += random.normal(size=(people, 1, 80)) * np.exp((age - 66) / 15)[:, None, None]
+        return pd.DataFrame({"subject": range(people), "label": label, "age": age, "fc": [*map(np.corrcoef, series)]})
+
+    def auc(**settings):
+        model, new = {"name": "mx_arm", "use_network": False, **settings}, scanned(300, 1)
+        predictor = Study(scanned(200, 0), views=MATRIX, model=model, confounds=["age"]).fit()
+        return roc_auc_score(new.label, predictor.predict(new).p_1)
+
+    assert auc() < 0.58 < auc(deviations=True)
 
 
 def test_a_feature_that_is_itself_a_confound_becomes_exactly_zero():

@@ -34,6 +34,8 @@ class MxArm(StackedModel):
     )
     paper = "wang2024"
 
+    deviations: bool = True
+    """Give the closed-form members how far each region's edges lie from the training mean, too."""
     teaching: bool = True
     """Distil the views that are not scored into those that are, as far as that helps inside the training fold."""
     adapter_layers: int = Field(1, ge=0, le=24)
@@ -85,7 +87,7 @@ class MxArm(StackedModel):
         return "the mixture-of-experts transformer MX-ARM"
 
     def recipe(self) -> Recipe:
-        return replace(super().recipe(), deviations=True, teaching=self.teaching)
+        return replace(super().recipe(), deviations=self.deviations, teaching=self.teaching)
 
     def own_schedule(self) -> Schedule:
         epochs = EPOCHS if self.patience is None else MOST_EPOCHS_WITH_STOPPING
