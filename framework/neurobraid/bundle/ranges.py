@@ -115,7 +115,7 @@ def _most_blank(shares: np.ndarray) -> float:
 
 def _central(column: np.ndarray) -> tuple[float, float]:
     values = np.sort(column[np.isfinite(column)])
-    if not len(values):
+    if len(values) < FEWEST_AVERAGED:
         return 0.0, 0.0
     count = max(FEWEST_AVERAGED, round(0.05 * len(values)))
     return float(values[:count].mean()), float(values[-count:].mean())

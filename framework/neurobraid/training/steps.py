@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from neurobraid.contracts import Fitted, Rows, Step, chunks
+from neurobraid.limits import FEWEST_AVERAGED
 
 
 def moments(values: Rows, rows: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -20,7 +21,10 @@ def moments(values: Rows, rows: Tensor | None = None) -> tuple[Tensor, Tensor]:
 
 
 class Standardise(Step):
-    """Fills gaps with the mean and scales to unit variance. A feature that was constant becomes 0."""
+    """Fills gaps with the mean and scales to unit variance. A feature that was constant becomes 0.
+
+    So does one that fewer than five visits have, since its mean and spread would give their values away.
+    """
 
     mean: Tensor
     gain: Tensor
@@ -30,6 +34,8 @@ class Standardise(Step):
 
     def fit(self, values: Rows) -> None:
         mean, variance = moments(values)
+        observed = torch.stack([(~chunk.isnan()).sum(0) for chunk in chunks(values)]).sum(0)
+        variance = variance * (observed >= FEWEST_AVERAGED)
         self.mean = torch.where(variance > 0, mean, 0).float()
         self.gain = torch.where(variance > 0, variance.rsqrt(), 0).float()
 

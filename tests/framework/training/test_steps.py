@@ -8,7 +8,7 @@ from neurobraid.training.steps import Standardise
 
 
 def test_gaps_and_scales_come_from_the_training_fold_alone():
-    training = torch.tensor([[1, 5, np.nan], [3, 5, np.nan], [np.nan, 5, np.nan], [5, 5, np.nan]])
+    training = torch.tensor([[1, 5, 1], [1, 5, 8], [3, 5, np.nan], [np.nan, 5, np.nan], [5, 5, np.nan], [5, 5, np.nan]])
     step = Standardise()
     step.fit(training)
     assert step(torch.tensor([[7, 9, 4], [np.nan, 5, 1]])).tolist() == [[2, 0, 0], [0, 0, 0]]
