@@ -5,6 +5,7 @@ import pytest
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")  # The other cores are taken, so studies start no workers unasked.
 
 
 @pytest.fixture(scope="session")

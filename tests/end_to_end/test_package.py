@@ -10,7 +10,13 @@ from tests.framework.testing.commands import ROOT, python
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 SOURCE = [*(ROOT / "framework").rglob("*.py"), *(ROOT / "plugins/neurobraid_plugins").rglob("*.py")]
-USED_BY_OTHERS = {"tensorboard": "torch's SummaryWriter", "fire": "python -m monai.bundle"}
+USED_BY_OTHERS = {
+    "tensorboard": "torch's SummaryWriter",
+    "fire": "python -m monai.bundle",
+    "h5py": "pymatreader",
+    "sqlalchemy": "MLflow",
+    "alembic": "MLflow",
+}
 
 
 def normal(requirement):
@@ -26,7 +32,7 @@ def test_the_declared_dependencies_are_those_that_are_imported():
     modules -= {*sys.stdlib_module_names, "neurobraid", "neurobraid_plugins"}
     distributions = packages_distributions()
     imported = {normal(distributions[module][0]) for module in modules}
-    extras = [*PROJECT["optional-dependencies"]["dask"], *PROJECT["optional-dependencies"]["xgboost"]]
+    extras = [each for extra in ("dask", "xgboost", "mlflow") for each in PROJECT["optional-dependencies"][extra]]
     assert imported | set(USED_BY_OTHERS) == set(map(normal, PROJECT["dependencies"] + extras))
 
 

@@ -76,7 +76,8 @@ class FoldRunner:
                 say(f"{split.title}: {len(test)} visits scored by {estimator.name} in {seconds:.0f} s.")
             return scores
 
-        return [self.saved((split.repeat, split.name, each.name), partial(score, each)) for each in estimators]
+        # Estimators share work, so a fold is saved whole: one that was fitted alone could come out otherwise.
+        return self.saved((split.repeat, split.name), lambda: [score(each) for each in estimators])
 
     def _with(self, estimator: Estimator, chosen: Settings) -> Estimator:
         """The settings that the search chose also hold for the model's variants, unless they set their own."""

@@ -252,7 +252,7 @@ class Linear(Model):
         ("module", "subclass of neurobraid.contracts.Network"),
         ("shared", "share their weights"),
         ("lost", "scored_on should name"),
-        ("binary", "IndexError.*task.classes"),
+        ("binary", r"here \(12, 3\), not \(12, 2\).*task.classes"),
         ("wide", r"here \(\d+, 2\), not"),
         ("detached", "No gradient reaches"),
         ("root", "gradients must be finite"),
