@@ -32,5 +32,6 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, whole or not at all."""
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8")

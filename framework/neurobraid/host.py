@@ -42,6 +42,8 @@ class Offer:
 
 
 class Host:
+    """The plugins that some entry points offer. ``installed()`` gives the one for this environment."""
+
     def __init__(self, points: Iterable[EntryPoint]) -> None:
         self.offers: list[Offer] = []
         self.faults: list[str] = []

@@ -14,6 +14,8 @@ from pydantic import BaseModel
 
 
 class Measure(BaseModel):
+    """One figure about a scan, with the range in which it is expected."""
+
     name: str
     value: float
     unit: str = ""
@@ -28,6 +30,8 @@ class Measure(BaseModel):
 
 
 class Record(BaseModel):
+    """All that was reported while one scan was read."""
+
     notes: list[str] = []
     warnings: list[str] = []
     measures: list[Measure] = []

@@ -32,5 +32,6 @@ app.command()(new_plugin)
 
 
 def main() -> None:
+    """Run the command. Bad input ends it with one line for each fault."""
     with exiting():
         app()

@@ -24,6 +24,8 @@ Readings = dict[tuple[int, str], Reading]
 """By visit and view."""
 DOOMED_SECONDS = 15
 """When the table has faults already, files are checked for this long before everything is reported."""
+MOST_LINES_ALIKE = 10
+"""Where more readings than this all fail in one way, such as for an atlas, one line says so."""
 WORTH_PROCESSES = 64
 """Scans to read. A worker process spends several seconds on imports, so fewer are read in this process."""
 
@@ -203,10 +205,14 @@ def report_failures(readings: Readings, cohort: Cohort, views: Sequence[View]) -
     failed = []
     for view in views:
         cells = cohort.cells(view.columns[0])
-        for visit in range(len(cohort)):
-            reading = readings.get((visit, view.name))
-            if reading is not None and reading.failure:
+        failures = {visit: reading.failure for (visit, name), reading in sorted(readings.items()) if name == view.name}
+        shared = set(failures.values())
+        if len(failures) > MOST_LINES_ALIKE and len(shared) == 1 and None not in shared:
+            cohort.problems.add(f"{cohort.where(-1, view.columns)}, all {len(failures)} visits: {shared.pop()}")
+            continue
+        for visit, failure in failures.items():
+            if failure:
                 file = "" if view.reads_cells or Path(cells[visit]).stem == IN_MEMORY else f"{cells[visit]}: "
-                cohort.problems.add(f"{cohort.where(visit, view.columns)}: {file}{reading.failure}")
+                cohort.problems.add(f"{cohort.where(visit, view.columns)}: {file}{failure}")
                 failed.append(visit)
     cohort.suggest_excluding(failed)

@@ -16,6 +16,8 @@ BLOCKS = np.arange(1, 9).reshape(2, 2, 2).repeat(8, 0).repeat(10, 1).repeat(6, 2
 
 @dataclass(frozen=True)
 class ExampleCohort:
+    """The files that ``example_cohort`` wrote."""
+
     table: Path
     """``cohort.csv``: subject, label (control or patient), age, and the map's column."""
     new: Path

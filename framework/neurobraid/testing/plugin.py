@@ -22,6 +22,7 @@ class ContractError(AssertionError):
 
 
 def require(kept: object, advice: str) -> None:
+    """Raise ContractError with the advice unless the rule is ``kept``."""
     if not kept:
         raise ContractError(advice)
 
@@ -53,10 +54,12 @@ def same(first: Tensor, second: Tensor, tolerance: float = 1e-5) -> bool:
 
 
 def described(value: Any) -> str:
+    """A value's type, or a tensor's type and shape, for a message."""
     return f"{value.dtype} of shape {tuple(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
 
 
 def sent_to_a_worker(thing: T, what: str) -> T:
+    """A copy through pickle. Raises ContractError if there can be none."""
     advice = "Workers need a copy: use module-level classes and functions, methods or functools.partial, not lambdas."
     with attempting(f"Pickling {what}", advice):
         return pickle.loads(pickle.dumps(thing))

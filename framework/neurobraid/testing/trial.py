@@ -73,4 +73,5 @@ def fitted(model: Model, task: Task, losses: Sequence[Loss], dataset: Dataset) -
 
 
 def taken(tensors: Mapping[str, Tensor], rows: Tensor) -> dict[str, Tensor]:
+    """The same rows of each tensor."""
     return {key: values[rows] for key, values in tensors.items()}

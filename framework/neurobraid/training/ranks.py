@@ -37,6 +37,7 @@ def leading() -> bool:
 
 
 def alone() -> bool:
+    """Whether there is no other rank."""
     return idist.get_world_size() == 1
 
 

@@ -10,6 +10,7 @@ from neurobraid_plugins.connectomes.divergence import JensenShannon, KullbackLei
 
 @hookimpl
 def neurobraid_connectomes() -> Mapping[str, type[Connectome]]:
+    """By the name that a study uses."""
     return {
         "pearson": Pearson,
         "partial": Partial,

@@ -12,6 +12,7 @@ from neurobraid_plugins.losses.similarity import Contrastive, Diagonal
 
 @hookimpl
 def neurobraid_losses() -> Mapping[str, type[Loss]]:
+    """By the name that a study uses."""
     return {
         "cross_entropy": CrossEntropy,
         "classification": Classification,

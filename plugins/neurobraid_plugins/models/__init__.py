@@ -14,6 +14,7 @@ from neurobraid_plugins.models.mx_arm import MxArm
 
 @hookimpl
 def neurobraid_models() -> Mapping[str, type[Model]]:
+    """By the name that a study uses."""
     return {
         "mx_arm": MxArm,
         "cross_view_gat": CrossViewGat,

@@ -144,3 +144,10 @@ def test_shuffled_labels_go_through_a_whole_study_to_chance():
     )
     assert sum(result.metrics["outcome"] == "chance" for result in results) >= 11
     assert Study(table, views=views, **RIDGE).run().metrics["outcome"] == "above_chance"
+
+
+def test_a_fault_that_every_visit_shares_is_said_once():
+    table = connectomes().assign(fc=lambda table: [matrix[:, :5] for matrix in table.fc])
+    with pytest.raises(InputError, match=r'column "fc", all 40 visits') as raised:
+        Study(table, views=MATRIX, **RIDGE).run()
+    assert len(raised.value.lines) == 1
