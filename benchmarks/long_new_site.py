@@ -1,8 +1,8 @@
 """How many people a new site needs, and how often ordinary people are flagged at scoring. Run it by name.
 
 Each of ABIDE's four largest sites is left out of training in turn. The bundle is adapted on some of that site's people,
-drawn five times, and scored on the site's last 30, who are never among them. ``shifted`` gives the site a simulated
-offset on every edge as well, as a scanner that is unlike any of training would.
+drawn five times, and scored on the site's last 30, who are never among them. ``shifted`` is a simulated worst case:
+a scanner that moves everyone's edges as the disease does, by the training patients' mean less the controls'.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ import neurobraid
 from benchmarks.cohorts import public_data
 from neurobraid.progress import quiet
 
-TESTED, DRAWS, OFFSET = 30, 5, 0.1
+TESTED, DRAWS = 30, 5
 folder = public_data()
 abide = pd.read_csv(folder / "abide/cohort.csv").sample(frac=1, random_state=0)
 abide["fc"] = [neurobraid.extract("bold", folder / "abide" / path, connectome="pearson").numpy() for path in abide.bold]
@@ -29,15 +29,16 @@ def measures(predictor: object, table: pd.DataFrame) -> dict[str, float]:
 
 
 def new_sites() -> None:
-    rows, flagged, random = [], [], np.random.default_rng(0)
+    rows, flagged = [], []
     for site in abide.site.value_counts().index[:4]:
         settings = {"positive": "autism", "model": "linear", "views": {"fc": {"modality": "matrix"}}}
         predictor, local = neurobraid.Study(abide[abide.site != site], **settings).fit(), abide[abide.site == site]
         flagged += list(predictor.predict(local)["flags"] != "")
-        offset = np.triu(random.normal(0, OFFSET, (200, 200)), 1)
+        means = {label: np.mean(list(group.fc), 0) for label, group in abide[abide.site != site].groupby("label")}
+        offset = means["autism"] - means["control"]
         for name, table in {
             "as it is": local,
-            "shifted": local.assign(fc=[r + offset + offset.T for r in local.fc]),
+            "shifted": local.assign(fc=[r + offset for r in local.fc]),
         }.items():
             pool, tested = table[:-TESTED], table[-TESTED:]
             rows.append({"site": name, "people": 0, **measures(predictor, tested)})

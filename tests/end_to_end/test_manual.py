@@ -77,7 +77,9 @@ def runs(tmp_path_factory):
         patch.chdir(folder := tmp_path_factory.mktemp("manual"))
         if sys.platform == "linux":
             patch.setenv("GLOO_SOCKET_IFNAME", "lo")
-        for page in ("first-run.md", "monai.md", "studies.md", "cluster.md"):
+        follow("first-run.md")
+        patch.setattr("neurobraid.report.gallery.Gallery.figure", lambda *_: "")  # The first run has drawn each kind.
+        for page in ("monai.md", "studies.md", "cluster.md"):
             follow(page)
     return folder / "runs"
 

@@ -32,13 +32,13 @@ def test_the_manuals_densenet_trains_and_its_moved_bundle_scores_a_raw_scan(atla
     study = study.removeprefix("yaml\n")
     assert len(study.splitlines()) <= 15
     Path("study.yaml").write_text(study)
-    ages = [20, 35, 50, 65, 80]
+    ages = [20, 35, 50, 65, 72, 80]
     for age in ages:
         head = person().image(120, 300 + age, 500, 550) + np.random.default_rng(age).uniform(0, 20, SHAPE)
         nib.save(nib.Nifti1Image(head.astype("f4"), person().affine), f"{age}.nii")
-    table = pd.DataFrame({"subject": list("abcde"), "age": ages, "t1": [f"{age}.nii" for age in ages]})
-    table[:4].to_csv("cohort.csv", index=False)
-    table[4:].drop(columns="age").to_csv("new.csv", index=False)
+    table = pd.DataFrame({"subject": list("abcdef"), "age": ages, "t1": [f"{age}.nii" for age in ages]})
+    table[:5].to_csv("cohort.csv", index=False)
+    table[5:].drop(columns="age").to_csv("new.csv", index=False)
     quick = ["--epochs", 1, "--cross_validate", "false", "--baselines", "[]", "--views::t1::deformable", "false"]
     assert command("train", "study.yaml", "-o", "run", "--atlas", atlas, "--workers", 0, *quick) == 0
 
