@@ -13,6 +13,8 @@ from neurobraid.files import atomic, write_text
 from neurobraid.shipped import shipped_bundles
 
 PEOPLE, NEW_PEOPLE = 80, 2
+MOST_WORKERS = 6
+"""One for each fold and the fit on everyone. The processes that read the scans are there already."""
 
 
 def demo(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the cohorts and results go.")]) -> None:
@@ -20,6 +22,7 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the c
     data = folder / "simulated"
     if folder.is_dir() and not data.is_dir() and any((folder / name).exists() for name in shipped_bundles()):
         raise InputError(f"{folder} holds results that are not the demo's. Give a new folder.")
+    import joblib
     import yaml
 
     from neurobraid import Study
@@ -49,7 +52,7 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the c
             _write_cohorts(simulate, data / name)
         study |= {"cohort": str(data / name / "cohort.csv"), "covariates": ["age", "sex"], "title": "Simulated data"}
         write_text(data / name / "study.yaml", yaml.safe_dump(study, sort_keys=False))
-        Study(**study).run(folder / name)
+        Study(**study, workers=min(joblib.cpu_count(), MOST_WORKERS)).run(folder / name)
     typer.echo("\nThe data are simulated. Reports:")
     for name in studies:
         typer.echo(f"  {folder / name / 'report.html'}")
