@@ -8,6 +8,8 @@ from neurobraid.evaluation.significance import ALPHA
 from neurobraid.results.wording import counted, fixed, in_sentence, listed, p_value, with_interval
 
 Metrics = Mapping[str, Any]
+NOTABLE_GAIN = 0.1
+"""An unproven gain above this share of the other model's measure is called unsettled, and not nothing."""
 
 
 def title(metrics: Metrics, key: str | None = None) -> str:
@@ -163,6 +165,8 @@ def added_value_sentence(metrics: Metrics) -> str:
         0: "Imaging adds nothing to the covariates that these data can show",
         -1: "Imaging adds nothing to the covariates, and makes the result worse",
     }[test["direction"]]
+    if test["direction"] == 0 and advantage(metrics, test) > NOTABLE_GAIN * abs(test["other"] or 0):
+        claim = "These data do not settle whether imaging adds to the covariates"
     if not metrics["resamples"]:
         claim = "There are too few people to tell whether imaging adds to the covariates"
     figures = f"{title(metrics)} {stated(metrics, test['own'])} with it and {stated(metrics, test['other'])} without"

@@ -257,3 +257,12 @@ def test_a_lone_negative_code_is_no_class_unless_it_continues_a_scale():
         with pytest.raises(InputError, match="says that the label is not known"):
             Study(table.assign(label=labels * 20), views=views, **RIDGE).fit()
     assert len(Study(table.assign(label=[0, 1, -1] * 20), views=views, **RIDGE).fit().bundle.manifest.classes) == 3
+
+
+def test_a_large_gain_that_is_not_shown_is_not_called_nothing():
+    table, views = features(24, count=2, effect=0.4)
+    views["clinical"]["columns"] = ["x0"]
+    metrics = Study(table, views=views, covariates=["x1"], **RIDGE | {"baselines": ["covariates"]}).run().metrics
+    assert metrics["added_value"]["direction"] == 0
+    assert metrics["added_value"]["own"] > metrics["added_value"]["other"] + 0.1
+    assert "do not settle" in metrics["verdict"]
