@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from monai.bundle import load
 from tests.cohorts import MATRIX, connectomes
-from tests.running import infer, read
+from tests.running import infer
 
 import neurobraid
 
@@ -34,7 +34,8 @@ def refusal(copy):
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
 def test_a_released_bundle_gives_the_predictions_that_it_gave(folder, tmp_path):
-    found, expected = infer(folder / "bundle", folder / "new.csv", tmp_path), read(folder / "expected.csv")
+    infer(folder / "bundle", folder / "new.csv", tmp_path)
+    found, expected = pd.read_csv(tmp_path / "predictions.csv"), pd.read_csv(folder / "expected.csv")
     pd.testing.assert_frame_equal(found[list(expected)], expected, rtol=2e-3, atol=0)
 
 
@@ -67,7 +68,8 @@ def test_a_bundle_whose_reader_has_been_corrected_says_so(copy, monkeypatch, cap
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
 def test_a_released_bundle_can_be_saved_in_todays_format_and_loaded_by_monai(folder, tmp_path):
     neurobraid.load(folder / "bundle").save(tmp_path / "bundle")
-    expected = read(folder / "expected.csv").filter(regex="^p_").to_numpy()
+    expected = pd.read_csv(folder / "expected.csv")
+    expected = expected.filter(regex="^p_" if expected.columns[-1].startswith("p_") else "^predicted$").to_numpy()
     for place in (folder, tmp_path):
         module = load("bundle", bundle_dir=place, workflow_type="inference", device="cpu")
         assert module(module.extract(folder / "new.csv")).detach().numpy() == pytest.approx(expected, rel=2e-3)
