@@ -128,3 +128,20 @@ def test_the_stated_limits_are_the_real_ones():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readmes_commands_go_from_a_folder_and_a_sheet_to_new_scores(tmp_path, monkeypatch, no_figures):
+    monkeypatch.chdir(tmp_path)
+    table = connectomes(24).assign(subject=[f"sub-{number:02}" for number in range(24)])
+    for subject, series in zip(table.subject, table.bold, strict=True):
+        (folder := Path("scans", subject, "func")).mkdir(parents=True)
+        name = f"{subject}_task-rest_seg-Small_stat-mean_timeseries.tsv"
+        pd.DataFrame(series, columns=[f"region{n}" for n in range(8)]).to_csv(folder / name, sep="\t", index=False)
+    table[["subject"]].assign(label=table.label.map({0: "CN", 1: "AD"})).to_excel("patients.xlsx", index=False)
+    pd.DataFrame({"subject": ["new"], "bold": [folder / name]}).to_csv("new.csv", index=False)
+    lines = re.findall(r"^neurobraid (\w+ \S+ .*-o .*)$", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert len(lines) == 3
+    for line in lines:
+        quick = ["--epochs", 1, "--folds", 2] if line.startswith("train") else []
+        assert neurobraid(*shlex.split(line), *quick) == 0
+    assert list(pd.read_csv("runs/new/predictions.csv").predicted) == ["AD"]
