@@ -20,6 +20,7 @@ _FILLED = re.compile(r'[^\s,;"]')
 _COMMENT = re.compile(r"\s*(?:%|#(?!N/A|[A-Z/0]+[!?]))")
 """Excel's errors, such as #N/A and #DIV/0!, start no comment."""
 _INTEGER = re.compile(r"[0-9]{1,9}(?:[.,]0*)?")
+_WITH_UNIT = re.compile(r"([-+]?[0-9]{1,15}(?:[.,][0-9]{1,20})?) ?((?:[^\W\d_]|%).{0,20})")
 
 
 @dataclass(frozen=True)
@@ -196,6 +197,11 @@ def find_layout(content: str, declared: str | None, *, square: bool) -> _Layout:
     labels = max(labels, 1)
     for _ in range(labels - 1):
         names, rest = _first_cells(rest, delimiter)
+    if not square and _are_measurements(names):
+        raise InputError(
+            f'line {lines[0]} has "{names[0]}", and the rest of that column has a unit too, so it could hold names or '
+            "a region's values. Remove the unit from its cells, or remove the column."
+        )
     what = "The first column was" if labels == 1 else f"The first {labels} columns were"
     quality.note(f"{what} read as names or an index, not as values.")
     corner = header[labels - 1] if len(header) == width else ""
@@ -209,6 +215,15 @@ def _first_cells(texts: list[str], delimiter: str) -> tuple[list[str], list[str]
     matches = [first_cell.match(text.lstrip() if delimiter == " " else text) for text in texts]
     names = [tidy(match[2] if match[1] is None else match[1].replace('""', '"')) for match in matches if match]
     return names, [match.string[match.end() :] for match in matches if match]
+
+
+def _are_measurements(cells: list[str]) -> bool:
+    """Whether these are numbers with one unit, in no order. Times and numbered names go up."""
+    matches = [match for cell in cells if (match := _WITH_UNIT.fullmatch(cell))]
+    if len(matches) < len(cells) or len({match[2] for match in matches}) != 1:
+        return False
+    numbers = [float(match[1].replace(",", ".")) for match in matches]
+    return numbers != sorted(numbers)
 
 
 def _text_columns(texts: list[str], delimiter: str) -> int:

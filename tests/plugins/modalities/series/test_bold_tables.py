@@ -101,6 +101,18 @@ def test_so_do_its_layouts_for_1d_files_and_for_r(tmp_path, header, start):
     np.testing.assert_allclose(read(tmp_path / "a.1D")[0], NOISE, atol=1e-6)
 
 
+@pytest.mark.parametrize("unit", [" L", "%", " a.u."])
+def test_a_region_with_a_unit_in_every_cell_is_not_taken_for_names(tmp_path, unit):
+    frame = FRAME.assign(left_insula=[f"{value}{unit}" for value in NOISE[:, 0]])
+    with pytest.raises(InputError, match=r"line 2 has .* Remove the unit"):
+        read(csv(tmp_path, frame, index=False))
+
+
+def test_times_with_a_unit_are_an_index(tmp_path):
+    frame = FRAME.set_axis([f"{0.8 * volume:.1f} s" for volume in range(60)])
+    np.testing.assert_allclose(read(csv(tmp_path, frame))[0], NOISE, atol=1e-6)
+
+
 @pytest.mark.parametrize("labels", [None, [1, 2, 3, 4, 5, 6], [3, 8, 20, 21, 47, 90]])
 def test_netts_has_a_row_for_each_region(tmp_path, labels):
     FRAME.T.set_axis(labels or NAMES).to_csv(tmp_path / "a.netts", sep="\t", header=False, index=bool(labels))
