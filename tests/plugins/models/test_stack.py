@@ -164,6 +164,8 @@ def test_a_stack_of_linear_models_is_not_published_as_a_transformer():
     assert MxArm().predicts_with(facts).startswith("a stack of the mixture-of-experts transformer MX-ARM (60%")
     assert not MxArm().cautions(facts)
     assert "a small perceptron" in MxArm().predicts_with(facts | {"connectomes read by the transformer": [0]})
+    assert "reconstruction loss was 0" in MxArm().methods(facts | {"connectomes read by the transformer": [0]})
+    assert "reconstruction" not in MxArm().methods(facts | {"connectomes read by the transformer": [2]})
     assert "tangent" not in MxArm().methods(facts)
     assert "tangent" in MxArm().methods(facts | {"weight on the tangent form": [0.3]})
 

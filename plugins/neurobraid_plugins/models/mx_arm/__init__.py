@@ -86,6 +86,11 @@ class MxArm(StackedModel):
             return "a small perceptron for each view (with no connectome, the transformer of MX-ARM was not used)"
         return "the mixture-of-experts transformer MX-ARM"
 
+    def methods(self, facts: Facts) -> str:
+        if self.use_network and not all(facts.get(CONNECTOMES_READ, ())):
+            return f"{super().methods(facts)} Only connectomes are reconstructed, so any reconstruction loss was 0."
+        return super().methods(facts)
+
     def recipe(self) -> Recipe:
         return replace(super().recipe(), deviations=self.deviations, teaching=self.teaching)
 
